@@ -1,0 +1,144 @@
+"""A gRPC connection to a daemon: credentials, waiting for it, and its failures as typed errors."""
+
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from agentd_client import limits
+from agentd_client.addresses import Address
+from agentd_client.errors import BY_STATUS, AgentError, InvalidInput, TimedOut, Unreachable, WrongState
+from agentd_client.messages import SERVICE
+from agentd_client.v1 import agentd_pb2 as pb
+
+File = str | os.PathLike[str]
+
+# Both ends use these. A message may hold a full batch and a little besides.
+CHANNEL_OPTIONS = [
+    ("grpc.max_receive_message_length", limits.MESSAGE_BYTES + 2**20),
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.ping_timeout_ms", 20_000),
+    ("grpc.http2.max_pings_without_data", 0),
+]
+_RECONNECT_OPTIONS = [
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 250),
+    ("grpc.use_local_subchannel_pool", 1),
+]
+
+
+def read_file(path: File | None) -> bytes | None:
+    try:
+        return Path(path).expanduser().read_bytes() if path else None
+    except OSError as error:
+        raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
+
+
+def is_token(text: str) -> bool:
+    return text.isascii() and text.isprintable() and " " not in text
+
+
+class Connection:
+    def __init__(
+        self,
+        address: Address,
+        *,
+        token: str | None,
+        ca: File | None,
+        certificate: File | None,
+        key: File | None,
+        insecure: bool,
+        timeout: float,
+        patience: float,
+    ) -> None:
+        self.address, self.timeout, self._patience = address, timeout, patience
+        self.closed = False
+        tls = bool(address.tls or ca or certificate)
+        token = (token or "").strip()
+        if not is_token(token):
+            raise InvalidInput("a token is one line of printable ASCII, without spaces")
+        if token and not (tls or address.is_local or insecure):
+            raise InvalidInput(
+                f"the token would reach {address} unencrypted; use tls://{address}, or set AGENTD_INSECURE=1"
+            )
+        if bool(certificate) != bool(key):
+            raise InvalidInput("a client certificate and its key go together")
+        self._metadata = (("authorization", f"Bearer {token}"),) if token else None
+        options = [
+            *CHANNEL_OPTIONS,
+            *_RECONNECT_OPTIONS,
+            ("grpc.enable_http_proxy", int(not address.is_local)),
+        ]
+        if tls:
+            credentials = grpc.ssl_channel_credentials(read_file(ca), read_file(key), read_file(certificate))
+            self._channel = grpc.secure_channel(str(address), credentials, options)
+        else:
+            self._channel = grpc.insecure_channel(str(address), options)
+        self._methods: dict[str, Any] = {
+            method.name: (self._channel.stream_stream if method.client_streaming else self._channel.unary_unary)(
+                f"/{SERVICE.full_name}/{method.name}",
+                getattr(pb, method.input_type.name).SerializeToString,
+                getattr(pb, method.output_type.name).FromString,
+            )
+            for method in SERVICE.methods
+        }
+        self._health: Any = self._channel.unary_unary("/grpc.health.v1.Health/Check")
+
+    def wait(self) -> None:
+        """Gives a daemon that is starting or restarting some time to answer."""
+        self._check_open()
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                self._health(b"", timeout=max(1.0, deadline - time.monotonic()))
+                return
+            except grpc.RpcError as error:
+                if time.monotonic() > deadline:
+                    reason = str(error.details()).rpartition("last error: ")[2]
+                    raise Unreachable(
+                        f"no daemon answers at {self.address}; start one with `agentd serve`, "
+                        f"or check the address and TLS settings ({reason})"
+                    ) from None
+                time.sleep(0.05)
+
+    def read(self, method: str, request: Any) -> Any:
+        """A call that changes nothing, and so may be tried again."""
+        try:
+            return self._call(method, request)
+        except Unreachable:
+            return self.write(method, request)
+
+    def write(self, method: str, request: Any) -> Any:
+        """A call that is sent once."""
+        self.wait()
+        return self._call(method, request)
+
+    def interact(self, requests: Any) -> Any:
+        self._check_open()
+        return self._methods["Interact"](requests, metadata=self._metadata)
+
+    def error(self, error: grpc.RpcError) -> AgentError:
+        status = error.code().name
+        if status == TimedOut.status:
+            return TimedOut(f"the daemon at {self.address} gave no answer within {self.timeout:g} s")
+        if status in (Unreachable.status, "CANCELLED"):
+            return Unreachable(f"lost the daemon at {self.address} ({error.details()})")
+        return BY_STATUS.get(status, AgentError)(error.details())
+
+    def close(self) -> None:
+        self.closed = True
+        self._channel.close()
+
+    def _call(self, method: str, request: Any) -> Any:
+        self._check_open()
+        try:
+            return self._methods[method](request, timeout=self.timeout, metadata=self._metadata)
+        except grpc.RpcError as error:
+            raise self.error(error) from None
+
+    def _check_open(self) -> None:
+        if self.closed:
+            raise WrongState("the host is closed")

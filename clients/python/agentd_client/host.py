@@ -1,0 +1,236 @@
+"""The interface that users call. It is the same whether the agents are in this process or in a daemon."""
+
+import json
+from collections.abc import Iterable, Mapping
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from agentd_client import limits
+from agentd_client.errors import InvalidInput, LimitExceeded
+from agentd_client.layout import ActionLayout, Layout, Observations, Part, to_numbers
+from agentd_client.records import (
+    AgentInfo,
+    AgentSpec,
+    AgentSummary,
+    AlgorithmInfo,
+    Episode,
+    Event,
+    Mode,
+    Open,
+    Stats,
+    Step,
+)
+from agentd_client.streams import LaneStream, Stream, VectorStream
+from agentd_client.transport import Channel, Transport
+
+# A piece of an upload waits for its updates, so it must stay well inside a call's deadline.
+_UPLOAD_ROWS = 256
+
+
+class Agent:
+    """A handle on NAME, NAME@latest, NAME@best or NAME@3. Safe to share between threads; a stream is not."""
+
+    def __init__(self, transport: Transport, reference: str, info: AgentInfo) -> None:
+        self._transport = transport
+        self.reference, self.name, self.spec = reference, info.name, info.spec
+        self.observation_space, self.action_space = info.spec.observation_space, info.spec.action_space
+        self._layout, self._actions = Layout(self.observation_space), ActionLayout(self.action_space)
+
+    def info(self) -> AgentInfo:
+        return self._transport.describe(self.reference)
+
+    def stats(self) -> Stats:
+        """The learner's progress now or, for NAME@3 and NAME@best, at that version."""
+        return self._transport.stats(self.reference)
+
+    def act(self, observations: Any, *, masks: Any = None) -> np.ndarray:
+        """Greedy actions for a batch. Changes nothing."""
+        packed = self._pack(observations)
+        return self._transport.act(self.reference, self._layout, packed, self._actions.masks(masks, len(packed[0])))
+
+    def values(self, observations: Any, actions: Any) -> np.ndarray:
+        """The agent's own Q estimates for a batch, in reward units."""
+        packed = self._pack(observations)
+        return self._transport.values(
+            self.reference, self._layout, packed, self._actions.check(actions, len(packed[0]))
+        )
+
+    def stream(self, learn: bool = False) -> Stream:
+        """Episodes on one environment. Without `learn`, actions are greedy and nothing changes."""
+        return Stream(self._open(learn, 1))
+
+    def vector_stream(
+        self, envs: VectorEnv | int, learn: bool = False, *, autoreset: AutoresetMode | str | None = None
+    ) -> VectorStream:
+        """Episodes on a VectorEnv, or on that many environments. `autoreset` defaults to the env's own."""
+        size, metadata = (int(envs), {}) if isinstance(envs, Integral | int) else (envs.num_envs, envs.metadata)
+        try:
+            mode = AutoresetMode(autoreset or metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        except ValueError:
+            raise InvalidInput(f"autoreset must be one of {[mode.value for mode in AutoresetMode]}") from None
+        return VectorStream(self._open(learn, size), size, mode)
+
+    def lane_stream(
+        self, lanes: int, learn: bool = False, *, with_values: bool = False, hold: bool = False
+    ) -> LaneStream:
+        """Episodes on environments that need not step together.
+
+        When evaluating, `with_values` returns each action's Q estimate with it, and `hold` plays every
+        episode with the weights of this moment.
+        """
+        return LaneStream(self._open(learn, lanes, with_values, hold))
+
+    def upload(self, episodes: Iterable[Episode]) -> None:
+        """Learns from episodes that were played elsewhere. All are checked before any is sent."""
+        pieces = [piece for episode in episodes for piece in self._pieces(Episode(*episode))]
+        channel = self._transport.open(Open(self.reference, Mode.UPLOAD))
+        try:
+            for piece in pieces:
+                channel.exchange(piece)
+        finally:
+            channel.close()
+
+    def save(self, *, score: float | None = None, prunable: bool = False) -> int:
+        """Stores the newest weights and the learner, and returns the version's number once it is durable.
+
+        `score` competes for NAME@best. A `prunable` version is treated like an automatic save.
+        """
+        if score is not None and not (isinstance(score, Real) and np.isfinite(score)):
+            raise InvalidInput(f"score must be a finite number, not {score!r}")
+        return self._transport.save(self.reference, None if score is None else float(score), prunable)
+
+    def check_spaces(self, observation_space: Space, action_space: Space) -> None:
+        """Raises InvalidInput unless the agent can play an environment with these spaces."""
+        ours, theirs = (
+            {part.name: _meaning(part) for part in layout.parts} for layout in (self._layout, Layout(observation_space))
+        )
+        if ours != theirs:
+            raise InvalidInput(f"{self.name} observes {self.observation_space}, not {observation_space}")
+        part = ActionLayout(action_space).part
+        same_bounds = part.shape == self._actions.part.shape and np.allclose(part.bounds, self._actions.part.bounds)
+        if type(action_space) is not type(self.action_space) or not same_bounds:
+            raise InvalidInput(f"{self.name} acts in {self.action_space}, not {action_space}")
+
+    def _open(self, learn: bool, lanes: int, with_values: bool = False, hold: bool = False) -> Channel:
+        if lanes < 1:
+            raise InvalidInput(f"a stream needs at least one environment, not {lanes}")
+        mode = Mode.LEARN if learn else Mode.EVALUATE
+        return self._transport.open(Open(self.reference, mode, min(lanes, 2**31), with_values, hold))
+
+    def _pack(self, observations: Any) -> Observations:
+        packed = self._layout.pack(observations)
+        if len(packed[0]) * self._layout.row_bytes > limits.MESSAGE_BYTES:
+            raise LimitExceeded(f"a batch may take at most {limits.MESSAGE_BYTES >> 20} MiB; send smaller ones")
+        return packed
+
+    def _pieces(self, episode: Episode) -> list[Step]:
+        observations = self._layout.pack(episode.observations)
+        rewards = [0.0, *to_numbers(episode.rewards, "reward").astype(np.float64).ravel().tolist()]
+        rows = len(rewards)
+        if len(observations[0]) != rows:
+            raise InvalidInput(
+                f"an episode with {rows - 1} rewards needs {rows} observations, not {len(observations[0])}"
+            )
+        actions = self._actions.check(episode.actions, rows - 1)
+        masks = self._actions.masks(episode.masks, rows)
+        if masks is not None and not masks[: rows - bool(episode.terminated)].any(axis=1).all():
+            raise InvalidInput("an action mask allows no action")
+        if rows == 1:
+            return []
+        taken = np.concatenate([actions[:1], actions])
+        events: list[int] = [
+            Event.START,
+            *[Event.STEP] * (rows - 2),
+            Event.after_step(episode.terminated, True),
+        ]
+        size = max(1, min(_UPLOAD_ROWS, limits.MESSAGE_BYTES // 2 // self._layout.row_bytes))
+        return [
+            Step(
+                [0] * len(events[piece]),
+                events[piece],
+                [array[piece] for array in observations],
+                rewards[piece],
+                None if masks is None else masks[piece],
+                taken[piece],
+            )
+            for piece in (slice(start, start + size) for start in range(0, rows, size))
+        ]
+
+
+def _meaning(part: Part) -> Any:
+    """What must match for observations to mean the same. A Box's bounds and precision need not."""
+    return part.shape, (part.counts.tolist(), part.starts.tolist()) if part.is_categorical else None
+
+
+class Host:
+    """A set of named agents, from `agentd_client.connect` or `agentd.embedded`."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+
+    def create(
+        self,
+        name: str,
+        algorithm: str | None,
+        observation_space: Space,
+        action_space: Space,
+        *,
+        seed: int = 0,
+        recipe: str = "tuned",
+        settings: Mapping[str, Any] | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> Agent:
+        """Makes and stores a learner. With no `algorithm`, it is the adaptive one that suits the spaces."""
+        Layout(observation_space)
+        ActionLayout(action_space)
+        if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**64:
+            raise InvalidInput(f"seed must be an integer from 0 to 2**64 - 1, not {seed!r}")
+        try:
+            plain = json.loads(json.dumps(dict(settings or {}), default=lambda value: value.tolist()))
+        except (AttributeError, TypeError, ValueError):
+            raise InvalidInput("settings must map names to numbers, strings, booleans or lists") from None
+        notes = {str(key): str(value) for key, value in (labels or {}).items()}
+        spec = AgentSpec(algorithm or "", observation_space, action_space, int(seed), recipe, plain, notes)
+        return Agent(self._transport, name, self._transport.create(name, spec))
+
+    def agent(self, reference: str) -> Agent:
+        return Agent(self._transport, reference, self._transport.describe(reference))
+
+    def agents(self) -> list[AgentSummary]:
+        return self._transport.agents()
+
+    def algorithms(self) -> list[AlgorithmInfo]:
+        return self._transport.algorithms()
+
+    def publish(self, reference: str) -> AgentInfo:
+        """Makes the bare NAME mean this version. NAME@latest makes it follow the learner again."""
+        return self._transport.publish(reference)
+
+    def roll_back(self, name: str) -> AgentInfo:
+        """Makes NAME mean the version published before or, failing that, the next older version."""
+        return self._transport.roll_back(name)
+
+    def delete(self, reference: str) -> None:
+        """Deletes an agent (NAME) or one version (NAME@3)."""
+        self._transport.delete(reference)
+
+    def export(self, reference: str) -> bytes:
+        """One version's weights and settings, without the replay, as the content of a file."""
+        return self._transport.export(reference)
+
+    def import_(self, name: str, file: bytes) -> Agent:
+        return Agent(self._transport, name, self._transport.import_(name, file))
+
+    def close(self) -> None:
+        """Ends this host's streams. An embedded host first saves what it has learned."""
+        self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

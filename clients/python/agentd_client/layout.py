@@ -1,0 +1,231 @@
+"""Values of a space as checked arrays: one [rows, ...] array for each part of the space."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from agentd_client import limits
+from agentd_client.errors import InvalidInput, LimitExceeded
+
+Observations = list[np.ndarray]
+Path = tuple[str | int, ...]
+
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+_LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+
+
+def to_numbers(values: Any, field: str) -> np.ndarray:
+    """A new array, since environments reuse their buffers, of numbers that are finite in float32."""
+    try:
+        array = np.array(values, order="C")
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InvalidInput(f"{field} is not an array of numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise InvalidInput(f"{field} must be numbers, not {values!r:.60}")
+    if array.dtype.kind == "f" and array.size and not float(np.abs(array).max()) <= FLOAT32_MAX:
+        wild = array[~(np.abs(array.astype(np.float64)) <= FLOAT32_MAX)].flat[0]
+        raise InvalidInput(f"{field} holds {wild}; values must be finite and within float32's range")
+    return array
+
+
+@dataclass(frozen=True)
+class Part:
+    """A Box, Discrete, MultiDiscrete or MultiBinary space, and where it sits in a Dict or Tuple."""
+
+    space: Any
+    path: Path
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @classmethod
+    def of(cls, space: Space, path: Path = ()) -> "Part":
+        return cls(space, path, tuple(map(int, space.shape or ())), np.dtype(space.dtype))
+
+    @cached_property
+    def name(self) -> str:
+        return "/".join(map(str, self.path))
+
+    @cached_property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @cached_property
+    def is_categorical(self) -> bool:
+        return isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete)
+
+    @cached_property
+    def is_binary(self) -> bool:
+        return isinstance(self.space, spaces.MultiBinary) or self.dtype == bool
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """How many values each element can take, except in a Box."""
+        if isinstance(self.space, spaces.MultiBinary):
+            return np.full(self.shape, 2)
+        return np.asarray(self.space.n if isinstance(self.space, spaces.Discrete) else self.space.nvec, np.int64)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return np.asarray(self.space.start, np.int64) if self.is_categorical else np.zeros(self.shape, np.int64)
+
+    @cached_property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        if isinstance(self.space, spaces.Box):
+            return self.space.low, self.space.high
+        return self.starts, self.starts + (self.counts - 1)
+
+    def check(self, values: Any, field: str) -> np.ndarray:
+        """`values` as [rows, *shape] in the space's dtype. A Box's bounds are not enforced."""
+        field = f"{field}[{self.name!r}]" if self.path else field
+        array = to_numbers(values, field)
+        if array.ndim == 0 or array.shape[1:] != self.shape:
+            if array.shape == (0,) or (self.size == 1 and array.ndim and array.size == len(array)):
+                array = array.reshape(len(array), *self.shape)
+            else:
+                raise InvalidInput(f"{field} has shape {array.shape}; expected rows of shape {self.shape}")
+        if not isinstance(self.space, spaces.Box):
+            low, high = self.bounds
+            outside = (array < low) | (array > high)
+            if outside.any():
+                raise InvalidInput(f"{field} holds {array[outside].flat[0]}, which is not in {self.space}")
+        if array.dtype == self.dtype:
+            return array
+        with np.errstate(invalid="ignore", over="ignore"):
+            cast = array.astype(self.dtype)
+        changed = ~np.isfinite(cast) if self.dtype.kind == "f" else cast != array
+        if changed.any():
+            raise InvalidInput(f"{field} holds {array[changed].flat[0]}, which the space's {self.dtype} cannot")
+        return cast
+
+
+class Layout:
+    """The parts of an observation space, in the space's own order."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.parts: list[Part] = []
+        for part in _walk(space, ()):
+            self.parts.append(part)
+            if len(self.parts) > limits.SPACE_PARTS:
+                raise LimitExceeded(f"a space may have at most {limits.SPACE_PARTS} parts")
+        if len({part.name for part in self.parts}) < len(self.parts):
+            raise InvalidInput("two parts of the space have the same path; take '/' out of its keys")
+        if sum(part.size for part in self.parts) > limits.OBSERVATION_ELEMENTS:
+            raise LimitExceeded(f"a space may have at most {limits.OBSERVATION_ELEMENTS:,} elements")
+        self.row_bytes = sum(part.size * part.dtype.itemsize for part in self.parts)
+
+    def pack(self, batch: Any, field: str = "observation") -> Observations:
+        """Takes a list of observations, an array of them, or a vector environment's dict or tuple of arrays."""
+        if not self.parts[0].path:
+            return self.check([batch], field)
+        if isinstance(batch, list):
+            rows = [list(_pick(self.space, row, field)) for row in batch]
+            return self.check([[row[i] for row in rows] for i in range(len(self.parts))], field)
+        return self.check(list(_pick(self.space, batch, field)), field)
+
+    def check(self, columns: Sequence[Any], field: str = "observation") -> Observations:
+        arrays = [part.check(column, field) for part, column in zip(self.parts, columns, strict=True)]
+        if len(arrays) > 1 and len({len(array) for array in arrays}) > 1:
+            raise InvalidInput(f"the parts of {field} have different numbers of rows")
+        return arrays
+
+
+def _walk(space: Space, path: Path) -> Iterator[Part]:
+    if len(path) > limits.SPACE_DEPTH:
+        raise LimitExceeded(f"spaces may nest at most {limits.SPACE_DEPTH} deep")
+    if isinstance(space, _LEAVES):
+        part = Part.of(space, path)
+        if not part.size or len(part.shape) >= limits.TENSOR_DIMENSIONS or part.dtype.itemsize > 8:
+            raise InvalidInput(f"a space of shape {part.shape} and dtype {part.dtype} is not supported")
+        yield part
+    elif isinstance(space, spaces.Dict) and len(space.spaces):
+        for key, child in space.spaces.items():
+            if not isinstance(key, str) or not 0 < len(key) <= limits.KEY_LENGTH:
+                raise InvalidInput(f"Dict keys must be 1 to {limits.KEY_LENGTH} characters, not {key!r:.60}")
+            yield from _walk(child, (*path, key))
+    elif isinstance(space, spaces.Tuple) and len(space.spaces):
+        for index, child in enumerate(space.spaces):
+            yield from _walk(child, (*path, index))
+    else:
+        raise InvalidInput(
+            f"a {type(space).__name__} space is not supported; use Box, Discrete, MultiDiscrete, "
+            "MultiBinary, or a non-empty Dict or Tuple of them"
+        )
+
+
+def _pick(space: Space, value: Any, field: str) -> Iterator[Any]:
+    if isinstance(space, spaces.Dict):
+        if not isinstance(value, Mapping) or value.keys() != space.spaces.keys():
+            given = list(value) if isinstance(value, Mapping) else type(value).__name__
+            raise InvalidInput(f"{field} must have the keys {list(space.spaces)}, not {given}")
+        for key, child in space.spaces.items():
+            yield from _pick(child, value[key], f"{field}[{key!r}]")
+    elif isinstance(space, spaces.Tuple):
+        if not (isinstance(value, tuple | list) or np.ndim(value)) or len(value) != len(space.spaces):
+            raise InvalidInput(f"{field} must be a tuple of {len(space.spaces)}")
+        for index, child in enumerate(space.spaces):
+            yield from _pick(child, value[index], f"{field}[{index}]")
+    else:
+        yield value
+
+
+class ActionLayout:
+    """An action space, with the checks for actions and masks."""
+
+    def __init__(self, space: Space) -> None:
+        if not isinstance(space, _LEAVES):
+            raise InvalidInput(
+                f"a {type(space).__name__} action space is not supported; "
+                "use a bounded Box, Discrete, MultiDiscrete or MultiBinary"
+            )
+        self.part = part = Layout(space).parts[0]
+        self.choices = 0
+        if isinstance(space, spaces.Box):
+            if not all((np.abs(bound.astype(np.float64)) < FLOAT32_MAX).all() for bound in part.bounds):
+                raise InvalidInput(f"the action space {space} is unbounded; give it finite bounds")
+            if part.size > limits.ACTION_CONTROLS:
+                raise LimitExceeded(f"a Box action may have at most {limits.ACTION_CONTROLS:,} elements")
+        elif part.size > 32 or math.prod(part.counts.ravel().tolist()) > limits.ACTION_CHOICES:
+            raise LimitExceeded(f"an action may have at most {limits.ACTION_CHOICES:,} combinations of 32 parts")
+        else:
+            self.choices = int(part.counts.prod())
+
+    def check(self, actions: Any, rows: int, field: str = "action") -> np.ndarray:
+        array = self.part.check(actions, field)
+        if len(array) != rows:
+            raise InvalidInput(f"there are {len(array)} of {field} for {rows} observations")
+        if not self.choices:
+            low, high = (bound.astype(np.float64) for bound in self.part.bounds)
+            slack = 1e-5 * (high - low)
+            if ((array < low - slack) | (array > high + slack)).any():
+                raise InvalidInput(f"{field} is outside the action space {self.part.space}")
+        return array
+
+    def masks(self, masks: Any, rows: int) -> np.ndarray | None:
+        """[rows, choices] flags. A MultiDiscrete row may also be Gymnasium's tuple of one mask a dimension."""
+        if masks is None:
+            return None
+        if not self.choices:
+            raise InvalidInput("an action mask needs discrete actions")
+        if isinstance(masks, list) or (isinstance(masks, np.ndarray) and masks.dtype == object):
+            masks = [self._combine(mask) for mask in masks]
+        array = to_numbers(masks, "action mask")
+        if array.shape[:1] != (rows,) or array.size != rows * self.choices:
+            raise InvalidInput(f"action mask has shape {array.shape}; expected {(rows, self.choices)}")
+        if array.dtype != bool and ((array != 0) & (array != 1)).any():
+            raise InvalidInput("action mask must hold only 0 and 1")
+        return array.astype(bool).reshape(rows, self.choices)
+
+    def _combine(self, mask: Any) -> Any:
+        if mask is None:
+            return np.ones(self.choices, bool)
+        if isinstance(mask, tuple) and self.part.shape and len(mask) == self.part.size:
+            each = [to_numbers(dimension, "action mask") for dimension in mask]
+            if [dimension.size for dimension in each] == self.part.counts.ravel().tolist():
+                return reduce(np.multiply.outer, each).ravel()
+        return mask

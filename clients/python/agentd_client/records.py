@@ -1,0 +1,137 @@
+"""Plain records that cross both transports. proto/agentd/v1/agentd.proto explains their fields."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import Space
+
+from agentd_client.layout import Observations
+
+
+@dataclass(frozen=True)
+class AgentSpec:
+    algorithm: str
+    observation_space: Space
+    action_space: Space
+    seed: int = 0
+    recipe: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Stats:
+    steps: int = 0
+    updates: int = 0
+    episodes: int = 0
+    recent_return: float | None = None
+    mean_q: float | None = None
+    optimistic_share: float | None = None
+    lag: int = 0
+    skipped_updates: int = 0
+
+
+@dataclass(frozen=True)
+class VersionInfo:
+    number: int
+    saved_at: float
+    kept: bool
+    score: float | None
+    stats: Stats
+
+
+@dataclass(frozen=True)
+class AgentInfo:
+    name: str
+    spec: AgentSpec
+    version: int | None
+    stats: Stats
+    versions: list[VersionInfo]
+    published: int | None
+    best: int | None
+    shipped: bool
+
+
+@dataclass(frozen=True)
+class AgentSummary:
+    """One line of a listing. A damaged agent has only its name and `damage`."""
+
+    name: str
+    algorithm: str = ""
+    env: str = ""
+    steps: int = 0
+    newest: int | None = None
+    published: int | None = None
+    shipped: bool = False
+    damage: str = ""
+
+
+@dataclass(frozen=True)
+class SettingInfo:
+    name: str
+    type: str
+    description: str
+
+
+@dataclass(frozen=True)
+class AlgorithmInfo:
+    name: str
+    family: str
+    summary: str
+    citation: str
+    settings: list[SettingInfo]
+
+
+class Episode(NamedTuple):
+    """A whole episode for `Agent.upload`: T actions and rewards, and T + 1 observations and masks."""
+
+    observations: Any
+    actions: Any
+    rewards: Any
+    terminated: bool
+    masks: Any = None
+
+
+class Mode(IntEnum):
+    EVALUATE = 1
+    LEARN = 2
+    UPLOAD = 3
+
+
+class Event(IntEnum):
+    START = 1
+    STEP = 2
+    TERMINATED = 3
+    TRUNCATED = 4
+
+    @classmethod
+    def after_step(cls, terminated: Any, truncated: Any) -> "Event":
+        return cls.TERMINATED if terminated else cls.TRUNCATED if truncated else cls.STEP
+
+
+class Open(NamedTuple):
+    agent: str
+    mode: Mode
+    lanes: int = 1
+    with_values: bool = False
+    hold: bool = False
+
+
+class Step(NamedTuple):
+    """Rows for a stream. The arrays have been checked against the spaces."""
+
+    lanes: list[int]
+    events: list[int]
+    observations: Observations
+    rewards: list[float]
+    masks: np.ndarray | None = None
+    taken_actions: np.ndarray | None = None
+
+
+class Reply(NamedTuple):
+    """An action, and its value if asked for, for each START or STEP row."""
+
+    actions: np.ndarray
+    values: np.ndarray | None = None

@@ -1,0 +1,126 @@
+"""Agents in a daemon."""
+
+import os
+import threading
+import weakref
+
+import numpy as np
+
+from agentd_client import addresses, messages, tensors
+from agentd_client.connection import Connection, File
+from agentd_client.host import Host
+from agentd_client.layout import Layout, Observations
+from agentd_client.records import AgentInfo, AgentSpec, AgentSummary, AlgorithmInfo, Open, Stats
+from agentd_client.remote_channel import RemoteChannel
+from agentd_client.v1 import agentd_pb2 as pb
+
+
+def connect(
+    address: str | None = None,
+    *,
+    token: str | None = None,
+    ca: File | None = None,
+    certificate: File | None = None,
+    key: File | None = None,
+    insecure: bool = False,
+    timeout: float = 120.0,
+    patience: float = 10.0,
+) -> Host:
+    """Connects to the daemon at HOST:PORT, tls://HOST:PORT or unix:PATH.
+
+    `ca` is the PEM file that signed the daemon's certificate; `certificate` and `key` are for mutual
+    TLS. `insecure` lets a token leave this machine without TLS. Left out, these come from AGENTD_SERVER,
+    AGENTD_TOKEN, AGENTD_CA, AGENTD_CERTIFICATE, AGENTD_KEY and AGENTD_INSECURE=1.
+
+    Each call and each step must be answered within `timeout` seconds. A daemon that is starting or
+    restarting is awaited for `patience` seconds.
+    """
+    connection = Connection(
+        addresses.Address.parse(address or os.getenv("AGENTD_SERVER") or addresses.DEFAULT),
+        token=token or os.getenv("AGENTD_TOKEN"),
+        ca=ca or os.getenv("AGENTD_CA"),
+        certificate=certificate or os.getenv("AGENTD_CERTIFICATE"),
+        key=key or os.getenv("AGENTD_KEY"),
+        insecure=insecure or os.getenv("AGENTD_INSECURE") == "1",
+        timeout=timeout,
+        patience=patience,
+    )
+    try:
+        connection.wait()
+    except BaseException:
+        connection.close()
+        raise
+    return Host(RemoteTransport(connection))
+
+
+class RemoteTransport:
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._read, self._write = connection, connection.read, connection.write
+        self._channels: weakref.WeakValueDictionary[int, RemoteChannel] = weakref.WeakValueDictionary()
+        stopped = threading.Event()
+        self._stop_watchdog = weakref.finalize(self, stopped.set)
+        threading.Thread(target=_watch, args=(self._channels, stopped), name="agentd-deadlines", daemon=True).start()
+
+    def algorithms(self) -> list[AlgorithmInfo]:
+        return [messages.decode(row) for row in self._read("ListAlgorithms", pb.ListAlgorithmsRequest()).algorithms]
+
+    def agents(self) -> list[AgentSummary]:
+        return [messages.decode(row) for row in self._read("ListAgents", pb.ListAgentsRequest()).agents]
+
+    def create(self, name: str, spec: AgentSpec) -> AgentInfo:
+        request = pb.CreateAgentRequest(name=name, spec=messages.encode(spec))
+        return messages.decode(self._write("CreateAgent", request).info)
+
+    def describe(self, agent: str) -> AgentInfo:
+        return messages.decode(self._read("GetAgent", pb.GetAgentRequest(agent=agent)).info)
+
+    def stats(self, agent: str) -> Stats:
+        return messages.decode(self._read("GetStats", pb.GetStatsRequest(agent=agent)).stats)
+
+    def act(self, agent: str, layout: Layout, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
+        batch = tensors.encode_observations(observations, layout)
+        request = pb.ActRequest(agent=agent, observations=batch, masks=tensors.encode_optional(masks))
+        return tensors.decode(self._read("Act", request).actions).copy()
+
+    def values(self, agent: str, layout: Layout, observations: Observations, actions: np.ndarray) -> np.ndarray:
+        batch = tensors.encode_observations(observations, layout)
+        request = pb.ValuesRequest(agent=agent, observations=batch, actions=tensors.encode(actions))
+        return tensors.decode(self._read("Values", request).values).copy()
+
+    def open(self, request: Open) -> RemoteChannel:
+        channel = RemoteChannel(self._connection, request)
+        self._channels[id(channel)] = channel
+        channel.connect()
+        return channel
+
+    def save(self, name: str, score: float | None, prunable: bool) -> int:
+        return self._write("Save", pb.SaveRequest(name=name, score=score, prunable=prunable)).version
+
+    def publish(self, agent: str) -> AgentInfo:
+        return messages.decode(self._write("Publish", pb.PublishRequest(agent=agent)).info)
+
+    def roll_back(self, name: str) -> AgentInfo:
+        return messages.decode(self._write("RollBack", pb.RollBackRequest(name=name)).info)
+
+    def delete(self, agent: str) -> None:
+        self._write("Delete", pb.DeleteRequest(agent=agent))
+
+    def export(self, agent: str) -> bytes:
+        return self._read("Export", pb.ExportRequest(agent=agent)).file
+
+    def import_(self, name: str, file: bytes) -> AgentInfo:
+        return messages.decode(self._write("Import", pb.ImportRequest(name=name, file=file)).info)
+
+    def close(self) -> None:
+        for channel in list(self._channels.values()):
+            channel.close()
+        self._stop_watchdog()
+        self._connection.close()
+
+
+def _watch(channels: weakref.WeakValueDictionary[int, RemoteChannel], stopped: threading.Event) -> None:
+    while not stopped.wait(0.25):
+        for reference in channels.valuerefs():
+            if channel := reference():
+                channel.cancel_if_late()
+            del channel
