@@ -1,0 +1,1 @@
+"""Learners: networks, replay and updates, with the target rule plugged in."""

@@ -1,0 +1,46 @@
+"""Actions between the environment's units and the learner's."""
+
+import math
+
+import numpy as np
+from gymnasium import Space
+
+from agentd_client.layout import Part
+
+
+class Choices:
+    """Discrete, MultiDiscrete and MultiBinary actions, numbered from 0 in row-major order."""
+
+    def __init__(self, space: Space) -> None:
+        self._part = part = Part.of(space)
+        self._counts, self._starts = tuple(part.counts.ravel().tolist()), part.starts.ravel()
+        self.count = math.prod(self._counts)
+
+    def to_environment(self, indices: np.ndarray) -> np.ndarray:
+        if len(self._counts) > 1:
+            indices = np.stack(np.unravel_index(indices, self._counts), axis=1)
+        return (indices + self._starts).astype(self._part.dtype).reshape(len(indices), *self._part.shape)
+
+    def from_environment(self, actions: np.ndarray) -> np.ndarray:
+        digits = actions.reshape(len(actions), -1).astype(np.int64) - self._starts
+        return np.ravel_multi_index(tuple(digits.T), self._counts) if len(self._counts) > 1 else digits[:, 0]
+
+
+class Controls:
+    """Box actions, flattened and scaled to [-1, 1]."""
+
+    def __init__(self, space: Space) -> None:
+        self._part = part = Part.of(space)
+        self._low, self._high = (bound.astype(np.float64).ravel() for bound in part.bounds)
+        self._centre, self._radius = self._low / 2 + self._high / 2, self._high / 2 - self._low / 2
+        self._divisor = np.where(self._radius > 0, self._radius, 1)
+        self.size = len(self._low)
+
+    def to_environment(self, scaled: np.ndarray) -> np.ndarray:
+        actions = np.minimum(np.maximum(self._centre + self._radius * scaled, self._low), self._high)
+        if self._part.dtype.kind != "f":
+            actions = actions.round()
+        return actions.astype(self._part.dtype).reshape(len(scaled), *self._part.shape)
+
+    def from_environment(self, actions: np.ndarray) -> np.ndarray:
+        return ((actions.reshape(len(actions), -1) - self._centre) / self._divisor).astype(np.float32)

@@ -1,0 +1,109 @@
+"""The actor-critic family: a deterministic actor, and critics that all learn one shared target."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from agentd.learners.actions import Controls
+from agentd.learners.base import Blueprint
+from agentd.learners.deep import DeepLearner, DeepPolicy
+from agentd.learners.features import Encoding
+from agentd.learners.networks import Architecture
+from agentd.learners.optimisers import Optimiser
+from agentd.learners.passes import Backward, Forward
+from agentd.learners.replay import Batch
+from agentd.learners.settings import ActorCriticSettings
+from agentd_client.layout import Observations
+
+
+class ActorCriticPolicy(DeepPolicy):
+    codec_type = Controls
+
+    @classmethod
+    def architectures(cls, blueprint: Blueprint, encoding: Encoding) -> dict[str, tuple[Architecture, int]]:
+        settings, size = blueprint.settings, Controls(blueprint.action_space).size
+        actor = Architecture(encoding.shape, encoding.convolutions, settings.hidden, size, settings.layer_norm)
+        return {"actor": (actor, 1), "critics": (replace(actor, outputs=1, extra=size), blueprint.members)}
+
+    def greedy(self, observations: Observations) -> np.ndarray:
+        return np.tanh(self.run("actor", observations))
+
+    def act(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
+        return self.codec.to_environment(self.greedy(observations))
+
+    def values(self, observations: Observations, actions: np.ndarray) -> np.ndarray:
+        values = self.run("critics", observations, self.codec.from_environment(actions))
+        return values[:, 0] / self.settings.reward_scale
+
+
+class ActorCriticLearner(DeepLearner):
+    policy_type = ActorCriticPolicy
+    settings_type = ActorCriticSettings
+    settings: ActorCriticSettings
+
+    def __init__(self, blueprint: Blueprint, device: torch.device) -> None:
+        super().__init__(blueprint, device)
+        settings, rows = self.settings, self.settings.batch_size
+        actor, critics = self.policy.networks["actor"], self.policy.networks["critics"]
+        if not settings.target_actor:
+            del self.targets["actor"]
+        self._actor_optimiser, self._critic_optimiser = (
+            Optimiser(actor, settings),
+            Optimiser(critics, settings),
+        )
+        self._next_actor = Forward(self.targets.get("actor", actor), rows)
+        self._next_critics = Forward(self.targets["critics"], rows)
+        self._critics = Forward(critics, rows)
+        self._critics_backward = Backward(self._critics, self._critic_optimiser.gradient)
+        self._actor = Forward(actor, rows)
+        self._actor_backward = Backward(self._actor, self._actor_optimiser.gradient)
+        self._judges = Forward(critics.member(0), rows) if self.rule.climbs_first_critic else self._critics
+        self._judges_backward = Backward(self._judges, None)
+        self._judges_backward.d_output.fill_(-1 / (rows * self._judges.weights.members))
+
+    def explore(self, policy: ActorCriticPolicy, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
+        settings, shape = self.settings, (len(observations[0]), policy.codec.size)
+        if self.steps < settings.learning_starts:
+            return policy.codec.to_environment(self.exploring.uniform(-1, 1, shape))
+        noise = self.exploring.normal(0, self.scheduled(settings.noise, settings.final_noise), shape)
+        return policy.codec.to_environment(policy.greedy(observations) + noise)
+
+    def learn(self, batch: Batch) -> None:
+        self._improve_critics(batch)
+        if (self.updates + 1) % self.settings.policy_delay == 0:
+            self._improve_actor()
+            for name, target in self.targets.items():
+                target.flat.lerp_(self.policy.networks[name].flat, self.settings.polyak)
+
+    def _improve_critics(self, batch: Batch) -> None:
+        settings, features = self.settings, self.policy.features
+        features.write(self._next_actor.input, batch.next_observations)
+        noise = self.sampling.standard_normal(batch.actions.shape, np.float32) * settings.target_noise
+        noise = noise.clip(-settings.target_noise_clip, settings.target_noise_clip)
+        self._next_critics.input.copy_(self._next_actor.input)
+        self._next_critics.extra.copy_(self._next_actor()[0].tanh_().add_(self.tensor(noise)).clamp_(-1, 1))
+        next_values = self._next_critics()
+
+        features.write(self._critics.input, batch.observations)
+        self._critics.extra.copy_(self.tensor(batch.actions))
+        slopes = self.loss_slopes(batch, self._critics().squeeze(2), next_values, None)
+        self._critics_backward.d_output.copy_(slopes.unsqueeze(2))
+        self._critics_backward()
+        self._critic_optimiser.step(self.rate(settings.learning_rate))
+
+    def _improve_actor(self) -> None:
+        """Uses the observations that the critics' update left in their input."""
+        self._actor.input.copy_(self._critics.input)
+        self._judges.input.copy_(self._critics.input)
+        actions = self._actor().tanh()
+        self._judges.extra.copy_(actions[0])
+        self._judges()
+        self._judges_backward()
+        torch.mul(self._judges_backward.d_extra.sum(0), 1 - actions.square(), out=self._actor_backward.d_output)
+        self._actor_backward()
+        self._actor_optimiser.step(self.rate(self.settings.actor_learning_rate))
+
+    def optimiser_arrays(self) -> dict[str, Tensor]:
+        return self._actor_optimiser.named("optimiser.actor") | self._critic_optimiser.named("optimiser.critics")

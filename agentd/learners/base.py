@@ -1,0 +1,142 @@
+"""What hosting needs of any policy and learner. All of it is in the environment's units."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import torch
+from gymnasium import Space
+from torch import Tensor
+
+from agentd.learners.settings import Settings
+from agentd_client.errors import Damaged
+from agentd_client.layout import Observations
+
+Arrays = Mapping[str, np.ndarray | Tensor]
+Saved = Mapping[str, Any]
+"""Arrays, or anything with a shape and a dtype whose slices are arrays."""
+
+# Reading holds the GIL, so a large array is copied in pieces of about this many elements.
+_PIECE = 2**20
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that a policy or a learner is built from."""
+
+    observation_space: Space
+    action_space: Space
+    settings: Any
+    rule: Any
+    members: int
+    seed: int
+
+
+class Trail:
+    """Identifies one episode, and remembers where its last step went in the replay."""
+
+    last = -1
+
+
+class Transitions(NamedTuple):
+    observations: Observations
+    actions: np.ndarray
+    rewards: np.ndarray
+    next_observations: Observations
+    terminated: np.ndarray
+    next_masks: np.ndarray | None
+    trails: list[Trail]
+
+
+class Policy(ABC):
+    """Greedy actions and value estimates. Calls on one policy may come from any thread."""
+
+    cost: int
+    """Roughly the multiplications that one row takes."""
+
+    @abstractmethod
+    def __init__(self, blueprint: Blueprint, device: torch.device) -> None:
+        """Makes blank weights, for `load` or a learner to fill."""
+
+    @abstractmethod
+    def act(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray: ...
+
+    @abstractmethod
+    def values(self, observations: Observations, actions: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def snapshot(self) -> Self:
+        """A copy that further learning leaves alone."""
+
+    @abstractmethod
+    def arrays(self) -> Arrays:
+        """The live arrays that make up the policy, by name."""
+
+    def load(self, saved: Saved) -> None:
+        copy_into(self.arrays(), saved)
+
+
+class Learner(ABC):
+    """Trains `policy` in place. `explore` may run beside the other methods, on a snapshot."""
+
+    policy_type: ClassVar[type[Policy]]
+    settings_type: ClassVar[type[Settings]]
+    policy: Policy
+    steps: int
+    updates: int
+
+    @abstractmethod
+    def __init__(self, blueprint: Blueprint, device: torch.device) -> None: ...
+
+    @classmethod
+    @abstractmethod
+    def memory(cls, blueprint: Blueprint) -> tuple[int, int]:
+        """Bytes of the policy alone, and of the whole learner once it is full. Allocates nothing."""
+
+    @abstractmethod
+    def explore(self, policy: Any, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
+        """Training actions, from `self.policy` or a snapshot of it."""
+
+    @abstractmethod
+    def observe(self, transitions: Transitions) -> int:
+        """Takes in transitions, and returns how many updates they make due."""
+
+    @abstractmethod
+    def update(self) -> None:
+        """Raises Diverged when values have exploded."""
+
+    @abstractmethod
+    def diagnostics(self) -> dict[str, float]:
+        """`mean_q` and `optimistic_share`, where they are known."""
+
+    @abstractmethod
+    def state(self) -> tuple[Arrays, dict[str, Any]]:
+        """All that a resume needs besides the policy: live arrays, and values that suit JSON."""
+
+    @abstractmethod
+    def restore(self, arrays: Saved, values: dict[str, Any]) -> None:
+        """The inverse of `state`."""
+
+    @abstractmethod
+    def adopt(self, policy_arrays: Saved, steps: int, updates: int) -> None:
+        """Takes over a saved policy. Without a `restore` after it, all else starts afresh."""
+
+
+def copy_into(live: Arrays, saved: Saved) -> None:
+    for name, target in live.items():
+        if name not in saved:
+            raise Damaged(f"the saved array {name} is missing")
+        source = saved[name]
+        if source.shape != tuple(target.shape) or source.dtype.name != str(target.dtype).removeprefix("torch."):
+            raise Damaged(f"the saved array {name} does not fit the agent's spaces and settings")
+        if isinstance(target, Tensor):
+            target.copy_(torch.tensor(source[...]))
+        elif not target.ndim:
+            target[...] = source[...]
+        elif target.size:
+            rows = max(1, _PIECE // target[0].size)
+            for start in range(0, len(target), rows):
+                piece = slice(start, min(start + rows, len(target)))
+                target[piece] = source[piece]

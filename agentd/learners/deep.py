@@ -1,0 +1,240 @@
+"""What the DQN and actor-critic learners share: replay, pacing of updates, loss, and saved state."""
+
+import copy
+import math
+import threading
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from agentd.learners import kernels
+from agentd.learners.actions import Choices, Controls
+from agentd.learners.base import Arrays, Blueprint, Learner, Policy, Saved, Transitions, copy_into
+from agentd.learners.features import Encoding, Features
+from agentd.learners.networks import Architecture, Weights
+from agentd.learners.passes import Forward
+from agentd.learners.replay import Batch, Replay
+from agentd.learners.rules import NextValues
+from agentd_client.errors import Diverged
+from agentd_client.layout import Observations
+
+_PASS_FLOATS = 2**19  # larger batches are served in pieces of this size
+_CACHED_PASSES = 16
+_STATISTICS_BLOCK = 256
+_DIAGNOSTICS_PERIOD = 8
+_LARGEST_TD_ERROR = 1e9  # keeps squared gradients finite in float32
+_EXPLODED = 1e6  # times the largest reward seen
+
+
+class DeepPolicy(Policy):
+    codec_type: ClassVar[type[Choices] | type[Controls]]
+
+    def __init__(self, blueprint: Blueprint, device: torch.device) -> None:
+        encoding = Encoding(blueprint.observation_space)
+        self.settings, self.device = blueprint.settings, device
+        self.features = Features(encoding, self.settings.normalise_observations, device)
+        self.codec: Any = self.codec_type(blueprint.action_space)
+        self.networks = {
+            name: Weights.zeros(architecture, members, device)
+            for name, (architecture, members) in self.architectures(blueprint, encoding).items()
+        }
+        self.cost = sum(
+            weights.members * layer.positions * layer.inputs * layer.outputs
+            for weights in self.networks.values()
+            for layer in weights.architecture.layers
+        )
+        self._passes: dict[tuple[str, int], Forward] = {}
+        self._lock = threading.Lock()
+
+    @classmethod
+    @abstractmethod
+    def architectures(cls, blueprint: Blueprint, encoding: Encoding) -> dict[str, tuple[Architecture, int]]:
+        """Each network's shape and number of members, by name."""
+
+    def run(self, name: str, observations: Observations, extra: np.ndarray | None = None) -> np.ndarray:
+        """One network's outputs, [rows, outputs], averaged over its members."""
+        weights, rows = self.networks[name], len(observations[0])
+        piece = max(1, _PASS_FLOATS // (weights.members * weights.architecture.activations))
+        out = np.empty((rows, weights.architecture.outputs), np.float32)
+        for start in range(0, rows, piece):
+            part, key = slice(start, start + piece), (name, min(piece, rows - start))
+            # A pass leaves the cache while it runs, so threads neither share buffers nor wait.
+            with self._lock:
+                forward = self._passes.pop(key, None)
+            forward = forward or Forward(weights, key[1])
+            self.features.write(forward.input, [array[part] for array in observations])
+            if extra is not None:
+                forward.extra.copy_(torch.from_numpy(extra[part]))
+            members = forward().cpu().numpy()
+            out[part] = members[0] if len(members) == 1 else sum(members) / len(members)
+            with self._lock:
+                self._passes[key] = forward
+                if len(self._passes) > _CACHED_PASSES:
+                    del self._passes[next(iter(self._passes))]
+        if not np.isfinite(out).all():
+            raise Diverged("the agent's outputs are no longer finite")
+        return out
+
+    def snapshot(self) -> Self:
+        twin = copy.copy(self)
+        twin.features = self.features.clone()
+        twin.networks = {name: weights.clone() for name, weights in self.networks.items()}
+        twin._passes, twin._lock = {}, threading.Lock()
+        return twin
+
+    def arrays(self) -> Arrays:
+        arrays: dict[str, np.ndarray | Tensor] = {**self.features.named()}
+        for name, weights in self.networks.items():
+            arrays |= weights.named(name)
+        return arrays
+
+    def load(self, saved: Saved) -> None:
+        super().load(saved)
+        self.features.refresh()
+
+
+class DeepLearner(Learner):
+    policy_type: ClassVar[type[DeepPolicy]]
+    policy: DeepPolicy
+
+    def __init__(self, blueprint: Blueprint, device: torch.device) -> None:
+        self.settings, self.rule, self.device = blueprint.settings, blueprint.rule, device
+        self.steps = self.updates = 0
+        initial, self.exploring, self.sampling = np.random.default_rng(blueprint.seed).spawn(3)
+        self.policy = self.policy_type(blueprint, device)
+        for weights in self.policy.networks.values():
+            weights.initialise(initial)
+        self.targets = {name: weights.clone() for name, weights in self.policy.networks.items()}
+        self.replay = self._make_replay(blueprint, self.settings.replay_size)
+        self._normalised_through = 0
+        self._largest_reward = 1.0
+        self._recent: dict[str, float] = {}
+        self.replay.compile()
+        if device.type == "cpu":
+            kernels.compile_all()
+
+    @classmethod
+    def _make_replay(cls, blueprint: Blueprint, capacity: int) -> Replay:
+        codec = cls.policy_type.codec_type(blueprint.action_space)
+        controls, choices = (codec.size, 0) if isinstance(codec, Controls) else (0, codec.count)
+        return Replay(capacity, Encoding(blueprint.observation_space).parts, controls, choices)
+
+    @classmethod
+    def memory(cls, blueprint: Blueprint) -> tuple[int, int]:
+        settings = blueprint.settings
+        networks = cls.policy_type.architectures(blueprint, Encoding(blueprint.observation_space)).values()
+        weights = sum(4 * members * architecture.size for architecture, members in networks)
+        row = sum(4 * members * architecture.activations for architecture, members in networks)
+        replay = cls._make_replay(blueprint, 1).bytes_per_row() * settings.replay_size
+        # Targets, gradients, moments and snapshots; and the buffers of an update's passes.
+        return weights, 8 * weights + 5 * settings.batch_size * row + replay
+
+    @abstractmethod
+    def learn(self, batch: Batch) -> None:
+        """One update."""
+
+    @abstractmethod
+    def optimiser_arrays(self) -> dict[str, Tensor]: ...
+
+    def scheduled(self, first: float, last: float) -> float:
+        return first + (last - first) * min(1.0, self.steps / self.settings.schedule_steps)
+
+    def rate(self, first: float) -> float:
+        return self.scheduled(first, first * self.settings.final_rate_fraction)
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+    def observe(self, transitions: Transitions) -> int:
+        replay, settings, due_before = self.replay, self.settings, self._updates_earned()
+        replay.add(transitions._replace(actions=self.policy.codec.from_environment(transitions.actions)))
+        self.steps += len(transitions.rewards)
+        self._largest_reward = max(self._largest_reward, *map(abs, transitions.rewards.tolist()))
+        fresh = replay.added - self._normalised_through
+        # A first block is taken early if need be, but not so small that an outlier could hide in it.
+        first_needed = not self._normalised_through and replay.added >= max(settings.learning_starts, 8)
+        if self.policy.features.encoding.has_statistics and (fresh >= _STATISTICS_BLOCK or first_needed):
+            self.policy.features.learn(replay.newest_observations(fresh))
+            self._normalised_through = replay.added
+        return self._updates_earned() - due_before
+
+    def _updates_earned(self) -> int:
+        steps = max(0, self.replay.added - self.settings.learning_starts)
+        return math.floor(steps * self.settings.updates_per_step + 1e-6)
+
+    def update(self) -> None:
+        settings = self.settings
+        self.learn(self.replay.sample(settings.batch_size, settings.n_step, settings.gamma, self.sampling))
+        self.updates += 1
+
+    def loss_slopes(
+        self, batch: Batch, estimates: Tensor, target: Tensor, find_online: Callable[[], Tensor] | None
+    ) -> Tensor:
+        """The derivative of each member's mean loss by its `estimates`, [members, batch]."""
+        settings = self.settings
+        mean = estimates[0] if len(estimates) == 1 else estimates.mean(0)
+        targets, optimistic = self.rule.targets(
+            NextValues(target, find_online, settings),
+            self.tensor(batch.rewards * np.float32(settings.reward_scale)),
+            self.tensor(batch.discounts),
+            mean,
+            self.updates,
+            self.sampling,
+        )
+        # Reading values back stalls a GPU, so only some updates report. A fixed cycle might fall in
+        # step with them, but its share is known anyway.
+        if self.updates % _DIAGNOSTICS_PERIOD == 0:
+            self._track("mean_q", mean.mean().item() / settings.reward_scale)
+            if self.rule.adaptive:
+                self._track("optimistic_share", optimistic.float().mean().item())
+            elif optimistic is not None:
+                self._recent["optimistic_share"] = settings.m / (settings.m + settings.n)
+            size = mean.abs().mean().item()
+            if not size < _EXPLODED * max(1.0, self._largest_reward * settings.reward_scale):
+                raise Diverged(f"Q estimates exploded to {size / settings.reward_scale:.3g}")
+        bound, factor = (1.0, 1) if settings.loss == "huber" else (_LARGEST_TD_ERROR, 2)
+        return (estimates - targets).clamp_(-bound, bound).mul_(factor / len(targets))
+
+    def _track(self, name: str, value: float) -> None:
+        self._recent[name] = 0.9 * self._recent.get(name, value) + 0.1 * value
+
+    def diagnostics(self) -> dict[str, float]:
+        return dict(self._recent)
+
+    def _arrays(self) -> Arrays:
+        arrays: dict[str, np.ndarray | Tensor] = {**self.replay.named(), **self.optimiser_arrays()}
+        for name, weights in self.targets.items():
+            arrays |= weights.named(f"target.{name}")
+        return arrays
+
+    def state(self) -> tuple[Arrays, dict[str, Any]]:
+        return self._arrays(), {
+            "added": self.replay.added,
+            "has_masks": self.replay.has_masks,
+            "normalised_through": self._normalised_through,
+            "largest_reward": self._largest_reward,
+            "recent": self.diagnostics(),
+            "exploring": self.exploring.bit_generator.state,
+            "sampling": self.sampling.bit_generator.state,
+        }
+
+    def restore(self, arrays: Saved, values: dict[str, Any]) -> None:
+        self.replay.added, self.replay.has_masks = values["added"], values["has_masks"]
+        self._normalised_through, self._largest_reward = (
+            values["normalised_through"],
+            values["largest_reward"],
+        )
+        self._recent = values["recent"]
+        self.exploring.bit_generator.state = values["exploring"]
+        self.sampling.bit_generator.state = values["sampling"]
+        copy_into(self._arrays(), arrays)
+
+    def adopt(self, policy_arrays: Saved, steps: int, updates: int) -> None:
+        self.policy.load(policy_arrays)
+        self.steps, self.updates = steps, updates
+        for name, weights in self.targets.items():
+            weights.flat.copy_(self.policy.networks[name].flat)

@@ -1,0 +1,95 @@
+"""The DQN family: a Q network over discrete actions, and a target network copied from it."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from agentd.learners.actions import Choices
+from agentd.learners.base import Blueprint
+from agentd.learners.deep import DeepLearner, DeepPolicy
+from agentd.learners.features import Encoding
+from agentd.learners.networks import Architecture
+from agentd.learners.optimisers import Optimiser
+from agentd.learners.passes import Backward, Forward
+from agentd.learners.replay import Batch
+from agentd.learners.settings import DqnSettings
+from agentd_client.layout import Observations
+
+# Below any real value, yet finite, so that rules may subtract it or weigh it by zero.
+ILLEGAL = -1e30
+
+
+class QPolicy(DeepPolicy):
+    codec_type = Choices
+
+    @classmethod
+    def architectures(cls, blueprint: Blueprint, encoding: Encoding) -> dict[str, tuple[Architecture, int]]:
+        settings, choices = blueprint.settings, Choices(blueprint.action_space).count
+        q = Architecture(encoding.shape, encoding.convolutions, settings.hidden, choices, settings.layer_norm)
+        return {"q": (q, blueprint.members)}
+
+    def greedy(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
+        values = self.run("q", observations)
+        return (values if masks is None else np.where(masks, values, -np.inf)).argmax(1)
+
+    def act(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
+        return self.codec.to_environment(self.greedy(observations, masks))
+
+    def values(self, observations: Observations, actions: np.ndarray) -> np.ndarray:
+        chosen = self.run("q", observations)[np.arange(len(actions)), self.codec.from_environment(actions)]
+        return chosen / self.settings.reward_scale
+
+
+class DqnLearner(DeepLearner):
+    policy_type = QPolicy
+    settings_type = DqnSettings
+    settings: DqnSettings
+
+    def __init__(self, blueprint: Blueprint, device: torch.device) -> None:
+        super().__init__(blueprint, device)
+        self._online, rows = self.policy.networks["q"], self.settings.batch_size
+        self._optimiser = Optimiser(self._online, self.settings)
+        self._now = Forward(self._online, rows)
+        self._backward = Backward(self._now, self._optimiser.gradient)
+        self._next_online, self._next_target = Forward(self._online, rows), Forward(self.targets["q"], rows)
+
+    def explore(self, policy: QPolicy, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
+        settings, rows = self.settings, len(observations[0])
+        progress = min(1.0, max(0, self.steps - settings.learning_starts) / settings.exploration_steps)
+        epsilon = 1 + (settings.final_epsilon - 1) * progress
+        coins, draws = self.exploring.random((2, rows))
+        if masks is None:
+            choices = (draws * policy.codec.count).astype(np.int64)
+        else:
+            choices = (masks.cumsum(1) > (draws * masks.sum(1))[:, None]).argmax(1)
+        greedy = coins >= epsilon
+        if greedy.any():
+            choices = np.where(greedy, policy.greedy(observations, masks), choices)
+        return policy.codec.to_environment(choices)
+
+    def learn(self, batch: Batch) -> None:
+        features = self.policy.features
+        features.write(self._now.input, batch.observations)
+        features.write(self._next_target.input, batch.next_observations)
+        actions = self.tensor(batch.actions).view(1, -1, 1)
+
+        def legal(values: Tensor) -> Tensor:
+            if batch.next_illegal is not None:
+                values.masked_fill_(self.tensor(batch.next_illegal), ILLEGAL)
+            return values
+
+        def next_online() -> Tensor:
+            self._next_online.input.copy_(self._next_target.input)
+            return legal(self._next_online())
+
+        next_target = legal(self._next_target())
+        estimates = self._now().gather(2, actions).squeeze(2)
+        slopes = self.loss_slopes(batch, estimates, next_target, next_online)
+        self._backward.d_output.zero_().scatter_(2, actions, slopes.unsqueeze(2))
+        self._backward()
+        self._optimiser.step(self.rate(self.settings.learning_rate))
+        if (self.updates + 1) % self.settings.target_period == 0:
+            self.targets["q"].flat.copy_(self._online.flat)
+
+    def optimiser_arrays(self) -> dict[str, Tensor]:
+        return self._optimiser.named("optimiser.q")

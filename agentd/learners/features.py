@@ -1,0 +1,161 @@
+"""From observations to a network's input: the shape that suits the space, and normalisation."""
+
+import copy
+import math
+from typing import Literal, Self
+
+import numpy as np
+import torch
+from gymnasium import Space
+from torch import Tensor
+
+from agentd.learners.networks import Convolution
+from agentd_client.layout import Layout, Observations, Part
+
+Kind = Literal["vector", "grid", "image"]
+
+_CONVOLUTIONS: dict[Kind, tuple[Convolution, ...]] = {
+    "vector": (),
+    "grid": (Convolution(16, 3, 1),),  # MinAtar's network
+    "image": (Convolution(32, 8, 4), Convolution(64, 4, 2), Convolution(64, 3, 1)),  # the Nature DQN's
+}
+_SMALLEST_IMAGE, _SMALLEST_GRID = 36, 3
+
+
+class Encoding:
+    """How a space becomes numbers: pictures go channels-last, and choices one-hot."""
+
+    def __init__(self, space: Space) -> None:
+        self.parts = Layout(space).parts
+        self.frames = _frames(self.parts)
+        self.kind: Kind = "vector"
+        self.shape: tuple[int, ...] = (sum(_width(part) for part in self.parts),)
+        if self.frames:
+            stack, height, width, channels = self.frames
+            self.kind = "image" if min(height, width) >= _SMALLEST_IMAGE else "grid"
+            self.shape = (height, width, stack * channels)
+        self.convolutions = _CONVOLUTIONS[self.kind]
+        self.size = math.prod(self.shape)
+        self.is_pixels = self.kind == "image" and self.parts[0].dtype == np.uint8
+        self.has_statistics = not self.is_pixels and any(_is_numeric(part) for part in self.parts)
+
+    def numeric(self) -> np.ndarray:
+        """Which features are measurements rather than flags."""
+        return np.concatenate([np.full(_width(part), _is_numeric(part)) for part in self.parts])
+
+    def flatten(self, observations: Observations) -> np.ndarray:
+        """[rows, size], still in a compact dtype where it can be."""
+        rows = len(observations[0])
+        if self.frames:
+            return observations[0].reshape(rows, *self.frames).transpose(0, 2, 3, 1, 4).reshape(rows, -1)
+        columns = [_columns(part, array) for part, array in zip(self.parts, observations, strict=True)]
+        return columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1, dtype=np.float32)
+
+
+def _frames(parts: list[Part]) -> tuple[int, ...] | None:
+    """(stack, height, width, channels), if the space is one picture or a stack of them."""
+    if len(parts) > 1 or parts[0].is_categorical:
+        return None
+    shape = parts[0].shape
+    if len(shape) == 2 and min(shape) >= _SMALLEST_IMAGE:
+        shape = (*shape, 1)
+    if len(shape) == 3:
+        # The channels are at the end that is unlike the middle, or else at the shorter one.
+        first, middle, last = shape
+        channels_first = first != middle and (middle == last or first < last)
+        shape = (*shape, 1) if channels_first else (1, *shape)
+    return shape if len(shape) == 4 and min(shape[1:3]) >= _SMALLEST_GRID else None
+
+
+def _width(part: Part) -> int:
+    return sum(part.counts.ravel().tolist()) if part.is_categorical else part.size
+
+
+def _is_numeric(part: Part) -> bool:
+    return not (part.is_categorical or part.is_binary)
+
+
+def _columns(part: Part, array: np.ndarray) -> np.ndarray:
+    flat = array.reshape(len(array), -1)
+    if not part.is_categorical:
+        return flat
+    ends = part.counts.cumsum()
+    one_hot = np.zeros((len(array), ends[-1]), np.float32)
+    np.put_along_axis(one_hot, flat.astype(np.int64) + (ends - part.counts.ravel() - part.starts.ravel()), 1, 1)
+    return one_hot
+
+
+class Features:
+    """Writes observations into a network's input, by statistics that only `learn` moves.
+
+    Measurements are fenced in around their mean even when they are not standardised: one wild value
+    would otherwise ruin the weights and the optimiser's moments.
+    """
+
+    _STANDARDISED_FENCE, _RAW_FENCE, _FIRST_FENCE = 10, 1000, 1e6
+
+    def __init__(self, encoding: Encoding, standardise: bool, device: torch.device) -> None:
+        self.encoding = encoding
+        self._standardise, self._device = standardise, device
+        size = encoding.size if encoding.has_statistics else 0
+        self._count, self._mean, self._variance = np.zeros(()), np.zeros(size), np.ones(size)
+        self.refresh()
+
+    def write(self, out: Tensor, observations: Observations) -> None:
+        flat = self.encoding.flatten(observations)
+        if self.encoding.has_statistics:
+            flat = np.minimum(np.maximum(flat, self._low), self._high)
+            if self._standardise:
+                flat = (flat - self._shift) * self._scale
+        # torch wants arrays that it may write to, although this only reads.
+        out.copy_(torch.from_numpy(flat if flat.flags.writeable else flat.copy()).to(self._device))
+        if self.encoding.is_pixels:
+            out.div_(255)
+
+    def learn(self, observations: Observations) -> None:
+        """Merges a block of observations into the statistics, with its outliers pulled in."""
+        block = self.encoding.flatten(observations).astype(np.float64)
+        size, count = len(block), float(self._count)
+        trim = min(size // 50 + 1, (size - 1) // 2)
+        low, high = np.sort(block, axis=0)[[trim, -1 - trim]]
+        spread = np.maximum(np.sqrt(self._variance), 1)
+        margin = 10 * np.maximum(high - low, spread)
+        block = block.clip(low - margin, high + margin)
+        if count:
+            block = block.clip(self._mean - self._RAW_FENCE * spread, self._mean + self._RAW_FENCE * spread)
+        share, gap = size / (count + size), block.mean(0) - self._mean
+        self._variance[:] = (1 - share) * (self._variance + share * gap**2) + share * block.var(0)
+        self._mean += share * gap
+        self._count += size
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Derives the transform from the statistics."""
+        if not self.encoding.has_statistics:
+            return
+        numeric = self.encoding.numeric()
+        mean = np.where(numeric, self._mean, 0)
+        deviation = np.where(numeric, np.sqrt(self._variance + 1e-8), 1)
+        if not self._count:
+            fence = np.full_like(mean, self._FIRST_FENCE)
+        elif self._standardise:
+            fence = self._STANDARDISED_FENCE * deviation
+        else:
+            fence = self._RAW_FENCE * np.maximum(deviation, 1)
+        largest = np.finfo(np.float32).max
+        self._low, self._high, self._shift, self._scale = (
+            array.clip(-largest, largest).astype(np.float32)
+            for array in (mean - fence, mean + fence, mean, 1 / deviation)
+        )
+
+    def clone(self) -> Self:
+        twin = copy.copy(self)
+        twin._count, twin._mean, twin._variance = self._count.copy(), self._mean.copy(), self._variance.copy()
+        return twin
+
+    def named(self) -> dict[str, np.ndarray]:
+        return {
+            "features.count": self._count,
+            "features.mean": self._mean,
+            "features.variance": self._variance,
+        }

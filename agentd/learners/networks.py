@@ -1,0 +1,134 @@
+"""Network shapes and their weights. `passes` runs them."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from agentd.learners.kernels import Kernels
+
+
+class Convolution(NamedTuple):
+    filters: int
+    size: int
+    stride: int
+
+
+class Layer(NamedTuple):
+    """A dense layer applied at each of `positions` patches; a plain dense layer has one."""
+
+    inputs: int
+    outputs: int
+    hidden: bool
+    convolution: Convolution | None = None
+    image: tuple[int, ...] = ()
+    grid: tuple[int, ...] = ()
+
+    @property
+    def positions(self) -> int:
+        return math.prod(self.grid)
+
+    @property
+    def width(self) -> int:
+        return self.positions * self.outputs
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """Convolutions, then ReLU layers, then a linear one. `extra` inputs join before the first dense layer."""
+
+    input_shape: tuple[int, ...]
+    convolutions: tuple[Convolution, ...]
+    hidden: tuple[int, ...]
+    outputs: int
+    layer_norm: bool
+    extra: int = 0
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        layers, shape = [], self.input_shape
+        for convolution in self.convolutions:
+            filters, size, stride = convolution
+            grid = tuple((side - size) // stride + 1 for side in shape[:2])
+            layers.append(Layer(size * size * shape[2], filters, True, convolution, shape, grid))
+            shape = (*grid, filters)
+        inputs = math.prod(shape) + self.extra
+        for width in self.hidden:
+            layers.append(Layer(inputs, width, hidden=True))
+            inputs = width
+        return [*layers, Layer(inputs, self.outputs, hidden=False)]
+
+    @cached_property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        shapes: dict[str, tuple[int, ...]] = {}
+        for index, layer in enumerate(self.layers):
+            shapes[f"{index}.weight"] = (layer.inputs, layer.outputs)
+            shapes[f"{index}.bias"] = (layer.outputs,)
+            if layer.hidden and self.layer_norm:
+                shapes[f"{index}.gain"] = shapes[f"{index}.shift"] = (layer.width,)
+        return shapes
+
+    @cached_property
+    def size(self) -> int:
+        """Floats in one member's weights."""
+        return sum(_padded(shape) for shape in self.shapes.values())
+
+    @cached_property
+    def activations(self) -> int:
+        """Floats that one row takes in one member's forward pass."""
+        return sum(layer.positions * layer.inputs + 2 * layer.width for layer in self.layers)
+
+
+def _padded(shape: tuple[int, ...]) -> int:
+    """Each array starts on a cache line."""
+    return -(-math.prod(shape) // 16) * 16
+
+
+class Weights:
+    """An ensemble's parameters: one flat [members, size] buffer, with a named view of each array.
+
+    Flat buffers make an optimiser step or a target update a single operation.
+    """
+
+    def __init__(self, architecture: Architecture, flat: Tensor) -> None:
+        self.architecture = architecture
+        self.flat = flat
+        self.members = len(flat)
+        # Image networks are large enough for torch's threaded products.
+        self.kernels = Kernels(use_compiled=flat.is_cpu and len(architecture.convolutions) <= 1)
+        self.arrays: dict[str, Tensor] = {}
+        start = 0
+        for name, shape in architecture.shapes.items():
+            self.arrays[name] = flat[:, start : start + math.prod(shape)].unflatten(1, shape)
+            start += _padded(shape)
+
+    @classmethod
+    def zeros(cls, architecture: Architecture, members: int, device: torch.device) -> Self:
+        return cls(architecture, torch.zeros(members, architecture.size, dtype=torch.float32, device=device))
+
+    def initialise(self, generator: np.random.Generator) -> None:
+        """Uniform within 1 / sqrt(fan-in), as torch's own layers start."""
+        for name, array in self.arrays.items():
+            index, kind = name.split(".")
+            if kind in ("weight", "bias"):
+                bound = self.architecture.layers[int(index)].inputs ** -0.5
+                array.copy_(torch.from_numpy(generator.uniform(-bound, bound, array.shape)))
+            else:
+                array.fill_(kind == "gain")
+
+    def member(self, index: int) -> "Weights":
+        """A view of one member."""
+        return Weights(self.architecture, self.flat[index : index + 1])
+
+    def clone(self) -> "Weights":
+        return Weights(self.architecture, self.flat.clone())
+
+    def zeros_like(self) -> "Weights":
+        return Weights(self.architecture, torch.zeros_like(self.flat))
+
+    def named(self, prefix: str) -> dict[str, Tensor]:
+        return {f"{prefix}.{name}": array for name, array in self.arrays.items()}

@@ -1,0 +1,157 @@
+"""A ring of one-step transitions, from which n-step ones are sampled.
+
+Each row links to the next step of its own episode, and n-step returns follow the links when they are
+sampled. So no step waits in a window, where a save or a dropped stream would lose it, and episodes may
+interleave in any way.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from agentd.learners.base import Transitions
+from agentd_client.layout import Observations, Part
+
+
+class Batch(NamedTuple):
+    observations: Observations
+    actions: np.ndarray
+    rewards: np.ndarray
+    discounts: np.ndarray
+    next_observations: Observations
+    next_illegal: np.ndarray | None
+
+
+class _Column:
+    """Rows of one shape. Flags take a bit each, and floats at most four bytes."""
+
+    def __init__(self, rows: int, shape: tuple[int, ...], dtype: np.dtype, binary: bool) -> None:
+        self._shape, self._size, self._binary = shape, math.prod(shape), binary
+        if binary:
+            shape, dtype = (-(-self._size // 8),), np.dtype(np.uint8)
+        elif dtype == np.float64:
+            dtype = np.dtype(np.float32)
+        # The system supplies zeroed pages only as they are first written.
+        self.array = np.zeros((rows, *shape), dtype)
+
+    def write(self, rows: np.ndarray | slice, values: np.ndarray) -> None:
+        self.array[rows] = np.packbits(values.reshape(len(values), -1), axis=1) if self._binary else values
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        values = self.array.take(rows, axis=0)
+        if self._binary:
+            return np.unpackbits(values, axis=1, count=self._size).reshape(len(rows), *self._shape)
+        return values
+
+
+class Replay:
+    def __init__(self, capacity: int, parts: list[Part], controls: int, choices: int) -> None:
+        """Actions are `controls` floats or, if that is 0, one of `choices`."""
+        self.capacity = capacity
+        self.added = 0
+        self.has_masks = False
+        self._observations, self._next_observations = (
+            [_Column(capacity, part.shape, part.dtype, part.is_binary) for part in parts] for _ in range(2)
+        )
+        self._next_illegal = _Column(capacity, (choices,), np.dtype(bool), binary=True)
+        self._actions = np.zeros((capacity, controls), np.float32) if controls else np.zeros(capacity, np.int64)
+        self._rewards = np.zeros(capacity, np.float32)
+        self._terminated = np.zeros(capacity, bool)
+        # How many rows ahead the episode's next step is; 0 where there is none.
+        self._links = np.zeros(capacity, np.int64)
+
+    def __len__(self) -> int:
+        return min(self.added, self.capacity)
+
+    def add(self, transitions: Transitions) -> None:
+        """Takes actions in the learner's units."""
+        first, count = self.added, len(transitions.rewards)
+        start = first % self.capacity
+        rows = slice(start, start + count) if start + count <= self.capacity else self._rows(first, count)
+        for column, values in zip(self._observations, transitions.observations, strict=True):
+            column.write(rows, values)
+        for column, values in zip(self._next_observations, transitions.next_observations, strict=True):
+            column.write(rows, values)
+        if transitions.next_masks is not None:
+            self.has_masks = True
+            self._next_illegal.write(rows, ~transitions.next_masks & ~transitions.terminated[:, None])
+        elif self.has_masks:
+            self._next_illegal.array[rows] = 0
+        self._actions[rows] = transitions.actions
+        self._rewards[rows] = transitions.rewards
+        self._terminated[rows] = transitions.terminated
+        self._links[rows] = 0
+        self.added += count
+        oldest = self.added - len(self)
+        for number, trail in enumerate(transitions.trails, first):
+            if trail.last >= oldest:
+                self._links[trail.last % self.capacity] = number - trail.last
+            trail.last = number
+
+    def sample(self, size: int, n_step: int, gamma: float, generator: np.random.Generator) -> Batch:
+        rows = generator.integers(len(self), size=size)
+        rewards, discounts, last = _follow(rows, self._links, self._rewards, self._terminated, n_step, gamma)
+        return Batch(
+            [column.read(rows) for column in self._observations],
+            self._actions.take(rows, axis=0),
+            rewards,
+            discounts,
+            [column.read(last) for column in self._next_observations],
+            self._next_illegal.read(last).view(bool) if self.has_masks else None,
+        )
+
+    def compile(self) -> None:
+        """So that no client's step waits for the compiler."""
+        _follow(self._links[:0], self._links, self._rewards, self._terminated, 1, 1.0)
+
+    def newest_observations(self, count: int) -> Observations:
+        count = min(count, len(self))
+        return [column.read(self._rows(self.added - count, count)) for column in self._observations]
+
+    def named(self) -> dict[str, np.ndarray]:
+        """Views of the rows in use."""
+        return {f"replay.{name}": array[: len(self)] for name, array in self._arrays().items()}
+
+    def bytes_per_row(self) -> int:
+        return sum(array[:1].nbytes for array in self._arrays().values())
+
+    def _rows(self, first: int, count: int) -> np.ndarray:
+        return np.arange(first, first + count) % self.capacity
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {
+            **{f"observations.{i}": column.array for i, column in enumerate(self._observations)},
+            **{f"next_observations.{i}": column.array for i, column in enumerate(self._next_observations)},
+            "next_illegal": self._next_illegal.array,
+            "actions": self._actions,
+            "rewards": self._rewards,
+            "terminated": self._terminated,
+            "links": self._links,
+        }
+
+
+@njit(cache=True, nogil=True)
+def _follow(
+    rows: np.ndarray,
+    links: np.ndarray,
+    rewards: np.ndarray,
+    terminated: np.ndarray,
+    n_step: int,
+    gamma: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each row: the discounted rewards of up to n steps, the discount after them, and the last row."""
+    totals, discounts = np.empty(len(rows), np.float32), np.empty(len(rows), np.float32)
+    last = np.empty(len(rows), np.int64)
+    for i in range(len(rows)):
+        row = rows[i]
+        total, discount = float(rewards[row]), gamma
+        for _ in range(n_step - 1):
+            if not links[row]:
+                break
+            row = (row + links[row]) % len(links)
+            total += discount * rewards[row]
+            discount *= gamma
+        totals[i], discounts[i], last[i] = total, 0.0 if terminated[row] else discount, row
+    return totals, discounts, last

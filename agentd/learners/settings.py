@@ -1,0 +1,109 @@
+"""Every setting, with its type, range and meaning. The recipes supply the values not defaulted here."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+
+def _widths(value: Any) -> Any:
+    """Accepts 64, "64,64" and "[64, 64]" as well as a list."""
+    if isinstance(value, str):
+        return value.strip("[]() ,").replace(",", " ").split()
+    return [value] if isinstance(value, int | float) else value
+
+
+def _count(value: Any) -> Any:
+    """Accepts "1e6", as people type large counts."""
+    return float(value) if isinstance(value, str) and "e" in value.lower() and value[0].isdigit() else value
+
+
+Count = Annotated[int, BeforeValidator(_count), Field(le=10**12)]
+Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=65536)], ...], BeforeValidator(_widths)]
+
+
+class Settings(BaseModel):
+    """What every learner has."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    gamma: float = Field(0.99, ge=0, le=1)
+    """Discount factor."""
+    schedule_steps: Count = Field(ge=1)
+    """Steps over which schedules fall to their floors, where they then stay."""
+    tau: float = Field(1.0, ge=0)
+    """How sharply adaptive alternation prefers the target with the smaller TD error."""
+    m: Count = Field(4, ge=1)
+    """Optimistic targets in each cycle of fixed alternation."""
+    n: Count = Field(4, ge=1)
+    """Pessimistic targets in each cycle of fixed alternation."""
+    pacing: Literal["lockstep", "background"] = "lockstep"
+    """Whether a step waits for the updates that it makes due, or they run behind it."""
+    max_lag: Count = Field(256, ge=1)
+    """Background pacing: the most updates that may be due. Any more are skipped."""
+
+
+class DeepSettings(Settings):
+    """What the DQN and actor-critic learners share."""
+
+    hidden: Widths = Field(min_length=1, max_length=16)
+    """Widths of the dense hidden layers, which follow any convolutions."""
+    layer_norm: bool
+    """LayerNorm before each hidden ReLU."""
+    normalise_observations: bool
+    """Standardise numeric observations by their running mean and deviation."""
+    reward_scale: float = Field(1.0, ge=1e-9, le=1e9)
+    """Factor on rewards inside the learner. Values are always reported in the environment's units."""
+    batch_size: int = Field(ge=1, le=65536)
+    """Transitions in one update."""
+    replay_size: Count = Field(ge=1)
+    """Transitions that the replay holds."""
+    learning_starts: Count = Field(ge=0)
+    """Steps of random actions before the first update."""
+    updates_per_step: float = Field(gt=0, le=100)
+    """Updates for each environment step; 0.25 is one for every four."""
+    n_step: int = Field(ge=1, le=100)
+    """Rewards summed before the target bootstraps."""
+    loss: Literal["mse", "huber"] = "mse"
+    """Loss on the TD error."""
+    optimiser: Literal["adam", "rmsprop", "centred-rmsprop"] = "adam"
+    """The optimiser of every network."""
+    learning_rate: float = Field(gt=0)
+    """First learning rate of the Q networks."""
+    final_rate_fraction: float = Field(gt=0, le=1)
+    """Share of each learning rate that is left at `schedule_steps`."""
+    square_decay: float = Field(0.999, gt=0, lt=1)
+    """Decay of the optimiser's mean squared gradient."""
+    optimiser_epsilon: float = Field(1e-8, ge=1e-12)
+    """Added to the optimiser's denominator."""
+    weight_decay: float = Field(0.0, ge=0)
+    """Decoupled weight decay, as in AdamW."""
+    max_gradient_norm: float = Field(0.0, ge=0)
+    """Gradients are scaled down to this norm; 0 leaves them alone."""
+
+
+class DqnSettings(DeepSettings):
+    target_period: Count = Field(ge=1)
+    """Updates between copies to the target network."""
+    final_epsilon: float = Field(ge=0, le=1)
+    """The floor of the chance of a random action, which starts at 1."""
+    exploration_steps: Count = Field(ge=1)
+    """Steps after `learning_starts` over which that chance falls."""
+
+
+class ActorCriticSettings(DeepSettings):
+    actor_learning_rate: float = Field(3e-4, gt=0)
+    """First learning rate of the actor."""
+    polyak: float = Field(0.005, gt=0, le=1)
+    """How far the target networks move at each actor update."""
+    policy_delay: int = Field(2, ge=1, le=1000)
+    """Critic updates for each actor update."""
+    target_actor: bool
+    """Take target actions from a slow copy of the actor rather than from the actor."""
+    target_noise: float = Field(0.2, ge=0)
+    """Deviation of the smoothing noise on target actions. Noises count in half-ranges of the action."""
+    target_noise_clip: float = Field(0.5, ge=0)
+    """Bound of that noise."""
+    noise: float = Field(ge=0)
+    """First deviation of the exploration noise."""
+    final_noise: float = Field(ge=0)
+    """Its deviation at `schedule_steps`."""

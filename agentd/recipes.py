@@ -1,0 +1,91 @@
+"""The default settings: `paper` as published, and `tuned`. Each depends only on the kind of task."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gymnasium import Space
+
+from agentd.learners.features import Encoding
+
+NAMES = ("tuned", "paper")
+
+# A recipe's replay shrinks to fit this, so that large observations need no flags.
+_REPLAY_BYTES = 4 * 10**9
+
+# fmt: off
+_PAPER = {
+    "layer_norm": False, "normalise_observations": False, "updates_per_step": 1, "n_step": 1,
+    "final_rate_fraction": 1,
+}
+_PAPER_DQN = {
+    "vector": {
+        "hidden": (64, 64), "optimiser": "rmsprop", "learning_rate": 1e-3, "square_decay": 0.99,
+        "max_gradient_norm": 5, "batch_size": 32, "replay_size": 10_000, "learning_starts": 1_000,
+        "target_period": 200, "final_epsilon": 0.01, "exploration_steps": 1_000, "schedule_steps": 1_000_000,
+    },
+    "grid": {
+        "hidden": (128,), "optimiser": "centred-rmsprop", "learning_rate": 1e-2, "square_decay": 0.95,
+        "optimiser_epsilon": 0.01, "loss": "huber", "batch_size": 32, "replay_size": 100_000,
+        "learning_starts": 5_000, "target_period": 1_000, "final_epsilon": 0.1, "exploration_steps": 100_000,
+        "schedule_steps": 1_000_000,
+    },
+    # The paper has no image tasks: these follow the Double DQN paper's Atari agent.
+    "image": {
+        "hidden": (512,), "optimiser": "centred-rmsprop", "learning_rate": 2.5e-4, "square_decay": 0.95,
+        "optimiser_epsilon": 0.01, "loss": "huber", "batch_size": 32, "replay_size": 1_000_000,
+        "learning_starts": 50_000, "updates_per_step": 0.25, "target_period": 2_500, "final_epsilon": 0.1,
+        "exploration_steps": 1_000_000, "schedule_steps": 10_000_000,
+    },
+}
+_PAPER_ACTOR_CRITIC = {
+    "hidden": (256, 256), "learning_rate": 3e-4, "batch_size": 256, "replay_size": 1_000_000,
+    "learning_starts": 5_000, "target_actor": True, "noise": 0.1, "final_noise": 0.1,
+    "schedule_steps": 300_000,
+}
+
+_TUNED = {"layer_norm": True, "normalise_observations": True}
+_TUNED_DQN = {
+    "vector": {
+        "hidden": (128, 128), "learning_rate": 5e-4, "batch_size": 128, "updates_per_step": 0.25, "n_step": 3,
+        "replay_size": 200_000, "learning_starts": 1_000, "target_period": 100, "schedule_steps": 100_000,
+    },
+    "grid": {
+        "hidden": (128,), "learning_rate": 5e-4, "batch_size": 128, "updates_per_step": 1 / 32, "n_step": 5,
+        "replay_size": 200_000, "learning_starts": 5_000, "target_period": 100, "schedule_steps": 1_000_000,
+    },
+    "image": {
+        "hidden": (512,), "learning_rate": 2.5e-4, "batch_size": 64, "updates_per_step": 1 / 16, "n_step": 3,
+        "replay_size": 1_000_000, "learning_starts": 10_000, "target_period": 500,
+        "schedule_steps": 10_000_000,
+    },
+}
+_TUNED_ACTOR_CRITIC = {
+    "hidden": (256, 256), "reward_scale": 0.1, "n_step": 3, "learning_rate": 1e-3, "weight_decay": 0.01,
+    "final_rate_fraction": 0.2, "batch_size": 256, "replay_size": 1_000_000, "learning_starts": 2_000,
+    "updates_per_step": 0.5, "target_actor": False, "noise": 0.3, "final_noise": 0.1,
+    "schedule_steps": 300_000,
+}
+# fmt: on
+
+
+def for_dqn(recipe: str, observation_space: Space, given: Mapping[str, Any]) -> dict[str, Any]:
+    encoding = Encoding(observation_space)
+    if recipe == "paper":
+        return _fit_replay({**_PAPER, **_PAPER_DQN[encoding.kind]}, encoding)
+    values: dict[str, Any] = {**_TUNED, **_TUNED_DQN[encoding.kind]}
+    exploration_steps = max(1, given.get("schedule_steps", values["schedule_steps"]) // 10)
+    values |= {"final_rate_fraction": 0.05, "final_epsilon": 0.01, "exploration_steps": exploration_steps}
+    return _fit_replay(values, encoding)
+
+
+def for_actor_critic(recipe: str, observation_space: Space, given: Mapping[str, Any]) -> dict[str, Any]:
+    encoding = Encoding(observation_space)
+    values = {**_PAPER, **_PAPER_ACTOR_CRITIC} if recipe == "paper" else {**_TUNED, **_TUNED_ACTOR_CRITIC}
+    if encoding.kind == "image":
+        values |= {"batch_size": 32}
+    return _fit_replay(values, encoding)
+
+
+def _fit_replay(values: dict[str, Any], encoding: Encoding) -> dict[str, Any]:
+    row = 2 * sum(part.size * min(4, part.dtype.itemsize) for part in encoding.parts)
+    return values | {"replay_size": min(values["replay_size"], _REPLAY_BYTES // row)}
