@@ -1,0 +1,215 @@
+"""The `agentd` command: the daemon, and the care of stored agents."""
+
+import dataclasses
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agentd import terminal
+from agentd.terminal import (
+    Device,
+    Json,
+    Server,
+    Store,
+    number,
+    open_host,
+    output,
+    print_json,
+    print_table,
+    say,
+)
+
+app = terminal.make_app("Host trained policies and online learners for simulators in any language.")
+
+Reference = Annotated[str, typer.Argument(metavar="NAME[@VERSION]")]
+_SECURITY, _LIMITS = "Security", "Limits"
+
+
+def main() -> None:
+    terminal.run(app)
+
+
+def _file(help: str) -> typer.models.OptionInfo:
+    return typer.Option(metavar="FILE", help=help, rich_help_panel=_SECURITY)
+
+
+def _size(text: str) -> int:
+    from pydantic import ByteSize, TypeAdapter
+
+    return int(TypeAdapter(ByteSize).validate_python(text))
+
+
+def _memory(help: str) -> typer.models.OptionInfo:
+    return typer.Option(parser=_size, metavar="SIZE", help=help, rich_help_panel=_LIMITS)
+
+
+@app.command()
+def serve(
+    listen: Annotated[str, typer.Option(metavar="ADDRESS", help="HOST:PORT or unix:PATH.")] = "127.0.0.1:50051",
+    store: Store = None,
+    device: Device = "auto",
+    read_only: Annotated[bool, typer.Option("--read-only", help="Serve the store, and never change it.")] = False,
+    save_every: Annotated[float, typer.Option(min=0.01, help="Seconds between a learner's saves.")] = 300,
+    metrics: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Serve Prometheus metrics.")] = None,
+    tls_cert: Annotated[Path | None, _file("The daemon's PEM certificate.")] = None,
+    tls_key: Annotated[Path | None, _file("Its private key.")] = None,
+    client_ca: Annotated[Path | None, _file("Require client certificates signed by this CA.")] = None,
+    token_file: Annotated[Path | None, _file("Tokens, one a line, that may do anything.")] = None,
+    act_token_file: Annotated[Path | None, _file("Tokens that may only act and evaluate.")] = None,
+    insecure: Annotated[
+        bool,
+        typer.Option("--insecure", help="Allow an open address without TLS or tokens.", rich_help_panel=_SECURITY),
+    ] = False,
+    max_agents: Annotated[int, typer.Option(min=1, help="Agents in the store.", rich_help_panel=_LIMITS)] = 1000,
+    max_streams: Annotated[int, typer.Option(min=1, help="Open streams.", rich_help_panel=_LIMITS)] = 1024,
+    max_agent_memory: Annotated[int | None, _memory("For one agent, as in 8GB. Default: half the RAM.")] = None,
+    max_memory: Annotated[int | None, _memory("For all loaded agents. Default: 3/4 of the RAM.")] = None,
+) -> None:
+    """Run the gRPC daemon until SIGTERM or Ctrl-C, which save every learner."""
+    from agentd.server.access import Security
+    from agentd_client.addresses import Address
+
+    address, metrics_address = Address.parse(listen), Address.parse(metrics) if metrics else None
+    security = Security(tls_cert, tls_key, client_ca, token_file, act_token_file, insecure)
+    security.check(address, metrics_address)
+
+    from agentd.hosting.registry import Registry
+    from agentd.hosting.resources import Limits
+    from agentd.server import daemon, logs
+
+    memory = {"agent_memory": max_agent_memory, "total_memory": max_memory}
+    limits = Limits(max_agents, max_streams, **{key: size for key, size in memory.items() if size is not None})
+    registry = Registry(store, device=device, read_only=read_only, save_every=save_every, limits=limits)
+    logs.configure()
+    daemon.serve(registry, address, security, metrics_address)
+
+
+@app.command("list")
+def list_agents(server: Server = None, store: Store = None, json: Json = False) -> None:
+    """List the stored and the shipped agents."""
+    with open_host(server, store, "auto") as host:
+        agents = host.agents()
+    if json:
+        return print_json({"agents": [dataclasses.asdict(agent) for agent in agents]})
+    rows = [
+        (agent.name, "DAMAGED", "", "", "", "")
+        if agent.damage
+        else (
+            agent.name + " (shipped)" * agent.shipped,
+            agent.algorithm,
+            agent.env,
+            f"{agent.steps:,}",
+            agent.newest,
+            number(agent.published, 0),
+        )
+        for agent in agents
+    ]
+    print_table("", ["agent", "algorithm", "env", ">steps", ">newest", ">published"], rows)
+    for agent in agents:
+        if agent.damage:
+            say(f"{agent.name}: {agent.damage}", output)
+
+
+@app.command()
+def show(reference: Reference, server: Server = None, store: Store = None, json: Json = False) -> None:
+    """Show an agent's spaces, settings and versions."""
+    with open_host(server, store) as host:
+        info = host.agent(reference).info()
+    spec = info.spec
+    facts = {
+        "algorithm": spec.algorithm,
+        "recipe": spec.recipe,
+        "seed": spec.seed,
+        "observation_space": " ".join(str(spec.observation_space).split()),
+        "action_space": " ".join(str(spec.action_space).split()),
+    }
+    if json:
+        document = dataclasses.asdict(dataclasses.replace(info, spec=None))  # type: ignore[arg-type]
+        del document["spec"]
+        return print_json(document | facts | {"settings": spec.settings, "labels": spec.labels})
+    title = f"{info.name}@{'latest' if info.version is None else info.version}, {info.stats.steps:,} steps"
+    print_table(title, ["property", "value"], [*facts.items(), *spec.labels.items(), *spec.settings.items()])
+    rows = []
+    for version in info.versions:
+        marks = {
+            "kept": version.kept,
+            "best": version.number == info.best,
+            "published": version.number == info.published,
+        }
+        saved_at = time.strftime("%Y-%m-%d %H:%M", time.localtime(version.saved_at))
+        scores = number(version.stats.recent_return), number(version.score)
+        notes = ", ".join(mark for mark, applies in marks.items() if applies)
+        rows.append((version.number, saved_at, f"{version.stats.steps:,}", *scores, notes))
+    output.print()
+    print_table("", [">version", "saved", ">steps", ">return", ">score", ""], rows)
+
+
+@app.command()
+def publish(reference: Reference, server: Server = None, store: Store = None) -> None:
+    """Make NAME serve this version. NAME@latest makes it follow the learner again."""
+    with open_host(server, store) as host:
+        info = host.publish(reference)
+    say(
+        f"{info.name} now serves {'its newest weights' if info.published is None else f'version {info.published}'}",
+        output,
+    )
+
+
+@app.command()
+def rollback(name: str, server: Server = None, store: Store = None) -> None:
+    """Make NAME serve the version published before or, failing that, the next older one."""
+    with open_host(server, store) as host:
+        info = host.roll_back(name)
+    say(f"{info.name} now serves version {info.published}", output)
+
+
+@app.command()
+def delete(reference: Reference, server: Server = None, store: Store = None) -> None:
+    """Delete an agent with all its versions, or one version."""
+    with open_host(server, store) as host:
+        host.delete(reference)
+    say(f"deleted {reference}", output)
+
+
+@app.command()
+def export(
+    reference: Reference,
+    file: Path,
+    force: Annotated[bool, typer.Option("--force", help="Overwrite FILE.")] = False,
+    server: Server = None,
+    store: Store = None,
+) -> None:
+    """Write one version's weights and settings, without the replay, to a file."""
+    from agentd_client import InvalidInput
+
+    if file.exists() and not force:
+        raise InvalidInput(f"{file} exists; choose another name, or pass --force")
+    with open_host(server, store) as host:
+        content = host.export(reference)
+    draft = file.with_name(f".{file.name}.part")
+    try:
+        draft.write_bytes(content)
+        draft.replace(file)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise InvalidInput(f"cannot write {file}: {error.strerror}") from None
+    say(f"wrote {reference} to {file}", output)
+
+
+@app.command("import")
+def import_agent(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)],
+    name: Annotated[str, typer.Option(help="The new agent's name.")],
+    server: Server = None,
+    store: Store = None,
+) -> None:
+    """Make an agent from an exported file. It can act at once, and learn on from those weights."""
+    from agentd_client import LimitExceeded, limits
+
+    if file.stat().st_size > limits.FILE_BYTES:
+        raise LimitExceeded(f"{file} is past the limit of {limits.FILE_BYTES >> 30} GiB")
+    with open_host(server, store) as host:
+        agent = host.import_(name, file.read_bytes())
+    say(f"imported {agent.name} ({agent.spec.algorithm})", output)

@@ -1,0 +1,1 @@
+"""Agents in this process: the store, their streams, and their learners."""

@@ -1,0 +1,283 @@
+"""All the agents of one process. An embedded client calls this directly, and the daemon over gRPC."""
+
+import atexit
+import contextlib
+import logging
+import os
+import threading
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from agentd import algorithms
+from agentd.hosting import formats, references
+from agentd.hosting.agents import HostedAgent
+from agentd.hosting.failures import raises_typed, typed
+from agentd.hosting.formats import Checkpoint
+from agentd.hosting.resources import Budget, Limits, choose_device
+from agentd.hosting.sessions import Evaluation, Learning, Session, check_batch, check_masks
+from agentd.hosting.store import Store, default_root
+from agentd_client import limits as fixed_limits
+from agentd_client.errors import (
+    AgentError,
+    Damaged,
+    InvalidInput,
+    LimitExceeded,
+    NotAllowed,
+    NotFound,
+    WrongState,
+)
+from agentd_client.layout import ActionLayout, Layout, Observations
+from agentd_client.records import AgentInfo, AgentSpec, AgentSummary, AlgorithmInfo, Mode, Open, Stats
+
+log = logging.getLogger(__name__)
+
+ZOO = Path(__file__).parent.parent / "zoo"
+
+
+class Registry:
+    def __init__(
+        self,
+        store: str | os.PathLike[str] | None,
+        *,
+        device: str,
+        read_only: bool,
+        save_every: float,
+        limits: Limits | None = None,
+    ) -> None:
+        self.device = choose_device(device)
+        self.store, self._zoo = Store(Path(store) if store else default_root()), Store(ZOO)
+        self._read_only, self._save_every, self.limits = read_only, save_every, limits or Limits()
+        self.budget = Budget(self.limits, self._unload_idle)
+        self.loaded: dict[str, HostedAgent] = {}
+        self.streams: set[object] = set()
+        self._lock, self._creating = threading.Lock(), threading.Lock()
+        self._closed = threading.Event()
+        self._maintainer = threading.Thread(target=self._maintain, name="agentd-saves", daemon=True)
+        self._maintainer.start()
+        atexit.register(self.close)
+
+    def algorithms(self) -> list[AlgorithmInfo]:
+        return [algorithm.describe() for algorithm in algorithms.ALGORITHMS.values()]
+
+    @raises_typed
+    def agents(self) -> list[AgentSummary]:
+        summaries = []
+        for name in self.store.names() + self._zoo.names():
+            try:
+                summaries.append(self.find(name)[0].summary())
+            except NotFound:
+                continue  # deleted just now
+            except Exception as error:
+                summaries.append(AgentSummary(name, damage=str(typed(error))))
+        return summaries
+
+    @raises_typed
+    def find(self, reference: str) -> tuple[HostedAgent, references.Selector]:
+        if self._closed.is_set():
+            raise WrongState("the host is closed")
+        name, selector = references.parse(reference)
+        if agent := self.loaded.get(name):
+            try:
+                agent.catalogue()
+                return agent, selector
+            except NotFound:
+                self._forget(agent)
+        shipped = name in references.RESERVED
+        agent = HostedAgent(name, self._zoo if shipped else self.store, self.device, self.budget, shipped)
+        return self.loaded.setdefault(name, agent), selector
+
+    @raises_typed
+    def create(self, name: str, spec: AgentSpec) -> AgentInfo:
+        self._check_new(name, spec)
+        spec, learner_type, blueprint = algorithms.resolve(spec)
+        learner = self.budget.build(partial(learner_type, blueprint, self.device), learner_type.memory(blueprint)[1])
+        return self._add(name, spec, Checkpoint(learner.policy.arrays(), Stats()), kept=False)
+
+    @raises_typed
+    def import_(self, name: str, file: bytes) -> AgentInfo:
+        spec, checkpoint = formats.read_export(file)
+        self._check_new(name, spec)
+        spec, learner_type, blueprint = algorithms.resolve(spec)
+        size = learner_type.memory(blueprint)[0]
+        policy = self.budget.build(partial(learner_type.policy_type, blueprint, self.device), size)
+        try:
+            policy.load(checkpoint.policy)
+        except Damaged as error:
+            raise InvalidInput(f"the file is not a valid agent: {error}") from None
+        return self._add(name, spec, Checkpoint(policy.arrays(), checkpoint.stats), kept=True)
+
+    @raises_typed
+    def export(self, agent: str) -> bytes:
+        hosted, selector = self.find(agent)
+        stats = hosted.info(selector).stats
+        return formats.export(hosted.spec, Checkpoint(hosted.policy(selector).arrays(), stats))
+
+    @raises_typed
+    def describe(self, agent: str) -> AgentInfo:
+        hosted, selector = self.find(agent)
+        return hosted.info(selector)
+
+    @raises_typed
+    def stats(self, agent: str) -> Stats:
+        hosted, selector = self.find(agent)
+        return hosted.stats(selector)
+
+    @raises_typed
+    def act(self, agent: str, layout: Layout, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
+        hosted, selector = self.find(agent)
+        observations = _fitted(hosted, layout, observations)
+        check_masks(masks)
+        if not len(observations[0]):
+            return np.empty((0, *hosted.actions.part.shape), hosted.actions.part.dtype)
+        return hosted.policy(selector).act(observations, masks)
+
+    @raises_typed
+    def values(self, agent: str, layout: Layout, observations: Observations, actions: np.ndarray) -> np.ndarray:
+        hosted, selector = self.find(agent)
+        observations = _fitted(hosted, layout, observations)
+        return hosted.policy(selector).values(observations, actions) if len(actions) else np.empty(0, np.float32)
+
+    @raises_typed
+    def open(self, request: Open) -> Session:
+        evaluating = request.mode is Mode.EVALUATE
+        hosted, selector = self.find(request.agent) if evaluating else (self._learner(request.agent), "latest")
+        if request.lanes > fixed_limits.LANES:
+            raise LimitExceeded(f"a stream may have at most {fixed_limits.LANES:,} environments")
+        if not evaluating and (request.with_values or request.hold):
+            raise InvalidInput("with_values and hold are for streams that do not learn")
+        check_batch(hosted, request.lanes)
+        place = object()
+        with self._lock:
+            if len(self.streams) >= self.limits.streams:
+                raise LimitExceeded(f"the host's limit of {self.limits.streams:,} open streams is reached")
+            self.streams.add(place)
+        release = partial(self.streams.discard, place)
+        try:
+            return Evaluation(hosted, selector, request, release) if evaluating else Learning(hosted, request, release)
+        except BaseException:
+            release()
+            raise
+
+    @raises_typed
+    def save(self, name: str, score: float | None, prunable: bool) -> int:
+        if score is not None and not np.isfinite(score):
+            raise InvalidInput(f"score must be a finite number, not {score}")
+        return self._learner(name).save(score, kept=not prunable)
+
+    @raises_typed
+    def publish(self, agent: str) -> AgentInfo:
+        hosted, selector = self._changeable(agent)
+        if selector == "served":
+            raise InvalidInput(f"say which version to publish: {agent}@3, {agent}@best or {agent}@latest")
+        self.store.publish(hosted.name, lambda catalogue: catalogue.after_publishing(selector))
+        log.info("published", extra={"agent": hosted.name, "version": selector})
+        return hosted.info("served")
+
+    @raises_typed
+    def roll_back(self, name: str) -> AgentInfo:
+        hosted, _ = self._changeable(references.check_name(name))
+        self.store.publish(hosted.name, lambda catalogue: catalogue.after_rolling_back(bool(hosted.unsaved())))
+        info = hosted.info("served")
+        log.info("rolled back", extra={"agent": hosted.name, "version": info.version})
+        return info
+
+    @raises_typed
+    def delete(self, agent: str) -> None:
+        name, selector = references.parse(agent)
+        if selector != "served":
+            self.store.delete_version(self._changeable(agent)[0].name, selector)
+        else:
+            with contextlib.suppress(Damaged):
+                self._changeable(name)
+            if hosted := self.loaded.get(name):
+                self._forget(hosted)
+            self.store.delete(name)
+        log.info("deleted", extra={"agent": agent})
+
+    def close(self) -> None:
+        """Saves every learner, even if one fails, and then raises the first failure."""
+        self._closed.set()
+        self._maintainer.join()
+        atexit.unregister(self.close)
+        failures = []
+        while self.loaded:
+            name, agent = self.loaded.popitem()
+            try:
+                agent.close()
+            except Exception as error:
+                failures.append(typed(error))
+                log.info("last save failed", extra={"agent": name, "reason": str(failures[-1])})
+        if failures:
+            raise failures[0]
+
+    def _check_writable(self) -> None:
+        if self._read_only:
+            raise NotAllowed("this host is read-only")
+
+    def _changeable(self, reference: str) -> tuple[HostedAgent, references.Selector]:
+        self._check_writable()
+        hosted, selector = self.find(reference)
+        if hosted.shipped:
+            raise NotAllowed(
+                f"{hosted.name} ships with agentd and cannot change; "
+                "to train on from it, export it and import it under another name"
+            )
+        return hosted, selector
+
+    def _learner(self, reference: str) -> HostedAgent:
+        hosted, selector = self._changeable(reference)
+        if selector not in ("served", "latest"):
+            raise InvalidInput(f"{reference} is frozen; only {hosted.name} itself learns and saves")
+        return hosted
+
+    def _check_new(self, name: str, spec: AgentSpec) -> None:
+        self._check_writable()
+        if references.check_name(name).lower() in references.RESERVED:
+            raise InvalidInput(f"the name {name!r} is reserved for a shipped policy; choose another")
+        Layout(spec.observation_space)
+        ActionLayout(spec.action_space)
+        texts = [*spec.labels, *spec.labels.values()]
+        if len(spec.labels) > fixed_limits.LABELS or max(map(len, texts), default=0) > fixed_limits.LABEL_LENGTH:
+            most = f"{fixed_limits.LABELS} labels of {fixed_limits.LABEL_LENGTH:,} characters"
+            raise LimitExceeded(f"an agent may have at most {most}")
+
+    def _add(self, name: str, spec: AgentSpec, checkpoint: Checkpoint, kept: bool) -> AgentInfo:
+        with self._creating:
+            if len(self.store.names()) >= self.limits.agents:
+                raise LimitExceeded(f"the store's limit of {self.limits.agents:,} agents is reached; delete some")
+            self.store.create(name, spec, checkpoint, kept=kept)
+        log.info("created", extra={"agent": name, "algorithm": spec.algorithm})
+        return self.describe(name)
+
+    def _forget(self, agent: HostedAgent) -> None:
+        with self._lock:
+            if self.loaded.get(agent.name) is agent:
+                del self.loaded[agent.name]
+        agent.discard_learner()
+
+    def _unload_idle(self) -> None:
+        for agent in self.loaded.copy().values():
+            agent.unload()
+
+    def _maintain(self) -> None:
+        while not self._closed.wait(0.2):
+            for name in list(self.loaded):
+                try:
+                    if agent := self.loaded.get(name):
+                        agent.maintain(self._save_every)
+                except Exception as error:
+                    unforeseen = type(typed(error)) is AgentError
+                    log.error("automatic save of %s failed: %s", name, typed(error), exc_info=unforeseen)
+                agent = None
+
+
+def _fitted(hosted: HostedAgent, layout: Layout, observations: Observations) -> Observations:
+    """Checks again if the caller's handle may be of an earlier agent of the same name."""
+    check_batch(hosted, len(observations[0]))
+    if layout.space is hosted.layout.space:
+        return observations
+    if [part.name for part in layout.parts] != [part.name for part in hosted.layout.parts]:
+        raise InvalidInput(f"{hosted.name} now observes {hosted.layout.space}; open it again")
+    return hosted.layout.check(observations)

@@ -1,0 +1,84 @@
+"""The device and the memory that a host's agents share."""
+
+import gc
+import os
+import re
+import threading
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import torch
+
+from agentd_client.errors import InvalidInput, LimitExceeded
+
+Built = TypeVar("Built")
+
+
+def _physical_memory() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+@dataclass(frozen=True)
+class Limits:
+    agents: int = 1_000
+    streams: int = 1_024
+    agent_memory: int = field(default_factory=lambda: _physical_memory() // 2)
+    total_memory: int = field(default_factory=lambda: _physical_memory() * 3 // 4)
+
+
+def choose_device(name: str) -> torch.device:
+    name = name.strip().lower()
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]?))?", name):
+        raise InvalidInput(f"unknown device {name!r}; use auto, cpu, cuda or cuda:N")
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        found = torch.cuda.device_count() or "no"
+        raise InvalidInput(f"device {name} is not available (torch finds {found} CUDA devices); use --device cpu")
+    return device
+
+
+class Budget:
+    """Charges each learner and policy its full size for as long as anything refers to it."""
+
+    def __init__(self, limits: Limits, unload_idle: Callable[[], None]) -> None:
+        self._limits, self._unload_idle = limits, unload_idle
+        self._lock = threading.Lock()
+        # Refunds come from the garbage collector, at any moment, and a dict's pop needs no lock.
+        self._charges: dict[object, int] = {}
+
+    @property
+    def used(self) -> int:
+        return sum(self._charges.copy().values())
+
+    def build(self, make: Callable[[], Built], size: int) -> Built:
+        if size > self._limits.agent_memory:
+            raise LimitExceeded(
+                f"this agent needs {size / 1e9:,.3g} GB, and one may have {self._limits.agent_memory / 1e9:.3g} GB; "
+                "lower replay_size, hidden or batch_size"
+            )
+        charge = object()
+        if not self._reserve(charge, size):
+            self._unload_idle()
+            gc.collect()
+            if not self._reserve(charge, size):
+                raise LimitExceeded(
+                    f"this needs {size / 1e9:.3g} GB, but agents in use hold {self.used / 1e9:.3g} GB "
+                    f"of the {self._limits.total_memory / 1e9:.3g} GB for all"
+                )
+        try:
+            built = make()
+        except BaseException:
+            del self._charges[charge]
+            raise
+        weakref.finalize(built, self._charges.pop, charge)
+        return built
+
+    def _reserve(self, charge: object, size: int) -> bool:
+        with self._lock:
+            if self.used + size <= self._limits.total_memory:
+                self._charges[charge] = size
+            return charge in self._charges

@@ -1,0 +1,235 @@
+"""A learner in memory, and the two ways of pacing its updates against its clients' steps."""
+
+import logging
+import statistics
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from agentd.hosting.failures import typed
+from agentd.hosting.formats import Checkpoint
+from agentd.learners.base import Learner, Policy, Transitions
+from agentd_client.errors import AgentError, Diverged, WrongState
+from agentd_client.layout import Observations
+from agentd_client.records import Stats
+
+log = logging.getLogger(__name__)
+
+Copy = Callable[[Policy], Policy]
+
+
+class Lockstep:
+    """A step runs the updates that it makes due before it is answered, so a run repeats exactly."""
+
+    def __init__(self, name: str, learner: Learner, stats: Stats, returns: list[float], copy: Copy) -> None:
+        self.name, self.learner = name, learner
+        self.failure: AgentError | None = None
+        self.active = False
+        self._copy = copy
+        self._steps = self._saved_steps = stats.steps
+        self._saved_updates = stats.updates
+        self._episodes, self._skipped, self._due = stats.episodes, stats.skipped_updates, 0
+        self._returns = deque(returns, maxlen=100)
+        self._snapshot: Policy | None = None
+        self._turnstile, self._lock = threading.Lock(), threading.Lock()
+
+    @property
+    def unsaved(self) -> bool:
+        return (self._steps, self.learner.updates) != (self._saved_steps, self._saved_updates)
+
+    def answers_at_once(self) -> bool:
+        return False
+
+    def activate(self) -> None:
+        self.active = True
+
+    def feed(self, transitions: Transitions, returns: list[float], *, wait: bool) -> None:
+        """`returns` are those of the episodes that end here. `wait` asks for lockstep under any pacing."""
+        with self._exclusive():
+            self._count(transitions, returns)
+            self._snapshot = None
+            for _ in range(self.learner.observe(transitions)):
+                self.learner.update()
+
+    def act(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
+        with self._exclusive():
+            return self.learner.explore(self.learner.policy, observations, masks)
+
+    def snapshot(self) -> Policy:
+        if policy := self._snapshot:
+            return policy
+        with self._exclusive(needs_active=False):
+            self._snapshot = self._copy(self.learner.policy)
+            return self._snapshot
+
+    def stats(self) -> Stats:
+        returns = self._returns.copy()
+        return Stats(
+            steps=self._steps,
+            updates=self.learner.updates,
+            episodes=self._episodes,
+            recent_return=statistics.fmean(returns) if returns else None,
+            lag=self._due,
+            skipped_updates=self._skipped,
+            **self.learner.diagnostics(),  # type: ignore[arg-type]
+        )
+
+    def save(self, write: Callable[[Checkpoint], int]) -> int:
+        """Hands `write` the live arrays, with the learner held still: a copy would double its memory."""
+        with self._exclusive():
+            stats, returns = self._settle()
+            arrays, values = self.learner.state()
+            number = write(Checkpoint(self.learner.policy.arrays(), stats, arrays, values | {"returns": returns}))
+            self._saved_steps, self._saved_updates = stats.steps, stats.updates
+            return number
+
+    def deactivate(self, *, unless_unsaved: bool = False) -> bool:
+        """Refuses further steps. Returns whether it did."""
+        with self._locked():
+            self.active = self.active and unless_unsaved and self.unsaved
+            return not self.active
+
+    def _settle(self) -> tuple[Stats, list[float]]:
+        """The counts that match what the learner holds."""
+        return self.stats(), list(self._returns)
+
+    def _count(self, transitions: Transitions, returns: list[float]) -> None:
+        self._steps += len(transitions.rewards)
+        self._episodes += len(returns)
+        self._returns.extend(returns)
+
+    def _check(self, needs_active: bool = True) -> None:
+        if self.failure:
+            raise type(self.failure)(*self.failure.args)
+        if needs_active and not self.active:
+            raise WrongState(f"{self.name} has stopped learning: it was deleted, or its host is closing")
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        # Python's locks are unfair; without the turnstile, a busy learner would starve its own saves.
+        with self._turnstile:
+            self._lock.acquire()
+        try:
+            yield
+        finally:
+            self._lock.release()
+
+    @contextmanager
+    def _exclusive(self, needs_active: bool = True) -> Iterator[None]:
+        with self._locked():
+            self._check(needs_active)
+            try:
+                yield
+            except Diverged as error:
+                self.failure = Diverged(
+                    f"training of {self.name} stopped at step {self._steps:,}: {error}. Its last saved version "
+                    "stays; try a lower learning_rate or reward_scale"
+                )
+                log.error("diverged", extra={"agent": self.name, "reason": str(error)})
+                raise Diverged(*self.failure.args) from None
+
+
+class Background(Lockstep):
+    """Steps queue up for a thread that updates, and actions come from its last whole set of weights.
+
+    Updates that would put it more than `max_lag` behind are skipped; every transition is still kept.
+    """
+
+    # Only a long save fills the queue, and steps then wait.
+    _QUEUE_BYTES, _ENTRY_BYTES = 64 * 2**20, 2048
+
+    def __init__(self, *arguments: Any, max_lag: int) -> None:
+        super().__init__(*arguments)
+        self._max_lag = max_lag
+        self._queue: list[Transitions] = []
+        self._queued_bytes = 0
+        self._changed = threading.Condition()
+        self._acting_lock = threading.Lock()
+        self._acting = self.learner.policy.snapshot()
+        self._worker: threading.Thread | None = None
+
+    def answers_at_once(self) -> bool:
+        return self._queued_bytes < self._QUEUE_BYTES // 2
+
+    def activate(self) -> None:
+        if not self.active:
+            super().activate()
+            self._worker = threading.Thread(target=self._work, name=f"learner-{self.name}", daemon=True)
+            self._worker.start()
+
+    def feed(self, transitions: Transitions, returns: list[float], *, wait: bool) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._queued_bytes < self._QUEUE_BYTES or self._stopped())
+            self._check()
+            self._count(transitions, returns)
+            self._queue.append(transitions)
+            self._queued_bytes += self._ENTRY_BYTES + 2 * sum(part.nbytes for part in transitions.observations)
+            self._changed.notify_all()
+            if wait:
+                self._changed.wait_for(lambda: not self._queue or self._stopped())
+                updates = self.learner.updates + self._due
+                self._changed.wait_for(lambda: not self._due or self.learner.updates >= updates or self._stopped())
+
+    def act(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
+        self._check()
+        with self._acting_lock:
+            return self.learner.explore(self._acting, observations, masks)
+
+    def snapshot(self) -> Policy:
+        self._check(needs_active=False)
+        acting, cached = self._acting, self._snapshot
+        if cached is None:
+            cached = self._copy(acting)
+            self._snapshot = cached if acting is self._acting else None
+        return cached
+
+    def deactivate(self, *, unless_unsaved: bool = False) -> bool:
+        with self._locked(), self._changed:
+            self.active = self.active and unless_unsaved and (self.unsaved or self._due > 0)
+            self._changed.notify_all()
+        if not self.active and self._worker:
+            self._worker.join()
+        return not self.active
+
+    def _stopped(self) -> bool:
+        return bool(self.failure) or not self.active
+
+    def _settle(self) -> tuple[Stats, list[float]]:
+        with self._changed:
+            self._drain()
+            stats, returns = super()._settle()
+            return Stats(**{**vars(stats), "lag": 0}), returns
+
+    def _drain(self) -> None:
+        """Needs both the learner's lock and `_changed`."""
+        while self._queue:
+            due = self._due + self.learner.observe(self._queue.pop(0))
+            self._due, self._skipped = min(due, self._max_lag), self._skipped + max(0, due - self._max_lag)
+        self._queued_bytes = 0
+        self._changed.notify_all()
+
+    def _work(self) -> None:
+        try:
+            while True:
+                with self._changed:
+                    self._changed.wait_for(lambda: self._queue or self._due or self._stopped())
+                with self._exclusive():
+                    with self._changed:
+                        self._drain()
+                    if self._due:
+                        self.learner.update()
+                        self._acting, self._snapshot = self.learner.policy.snapshot(), None
+                        with self._changed:
+                            self._due -= 1
+                            self._changed.notify_all()
+        except Exception as error:
+            if not self._stopped():
+                self.failure = typed(error)
+                log.exception("learner failed", extra={"agent": self.name})
+        finally:
+            with self._changed:
+                self._changed.notify_all()

@@ -1,0 +1,1 @@
+"""The gRPC daemon around a registry of agents."""

@@ -1,0 +1,183 @@
+"""AgentService on grpc.aio. Whatever might block runs in a thread, so the event loop always answers."""
+
+import asyncio
+import logging
+import time
+import weakref
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from agentd.hosting.failures import typed
+from agentd.hosting.registry import Registry
+from agentd.hosting.sessions import Session
+from agentd.server.access import Tokens
+from agentd.server.batching import Batcher
+from agentd.server.calls import Calls, decode_actions, decode_masks, is_plain
+from agentd.server.metrics import Metrics
+from agentd_client import limits, messages, tensors
+from agentd_client.errors import AgentError, InvalidInput, LimitExceeded, TimedOut, WrongState
+from agentd_client.records import Mode, Open, Step
+from agentd_client.v1 import agentd_pb2 as pb
+
+log = logging.getLogger(__name__)
+
+_OPEN_SECONDS = 30
+_THREADS_PER_AGENT = 4
+_MESSAGE_LENGTH = 1000  # a status travels in a header, which clients cap
+
+
+class Service:
+    def __init__(self, registry: Registry, tokens: Tokens, metrics: Metrics | None) -> None:
+        self._registry, self._tokens, self._metrics = registry, tokens, metrics
+        self._calls, self._batcher = Calls(registry), Batcher(metrics)
+        self._threads: weakref.WeakValueDictionary[object, asyncio.Semaphore] = weakref.WeakValueDictionary()
+
+    def handler(self) -> grpc.GenericRpcHandler:
+        """Handlers take bytes, so that a request that does not parse gets a proper status."""
+
+        def unary(method: str) -> Any:
+            async def handle(raw: bytes, context: grpc.aio.ServicerContext) -> bytes:
+                return await self._unary(method, raw, context)
+
+            return grpc.unary_unary_rpc_method_handler(handle)
+
+        handlers = {method.name: unary(method.name) for method in messages.SERVICE.methods}
+        handlers["Interact"] = grpc.stream_stream_rpc_method_handler(self._interact)
+        return grpc.method_handlers_generic_handler(messages.SERVICE.full_name, handlers)
+
+    async def _unary(self, method: str, raw: bytes, context: grpc.aio.ServicerContext) -> bytes:
+        started = time.perf_counter()
+        try:
+            request = _parse(getattr(pb, f"{method}Request"), raw)
+            agent = getattr(request, "agent", "") or getattr(request, "name", "")
+            response = await self._in_thread(method, agent, partial(getattr(self._calls, method), request))
+            return response.SerializeToString()
+        except Exception as error:
+            await context.abort(*self._status(method, error))
+        finally:
+            if self._metrics:
+                self._metrics.latency.labels(method).observe(time.perf_counter() - started)
+
+    async def _in_thread(self, method: str, agent: str, work: Callable[[], Any]) -> Any:
+        """Calls that pile up on a slow agent wait here, and leave the threads to the others."""
+        key = (method, agent.partition("@")[0][: limits.NAME_LENGTH])
+        places = self._threads.setdefault(key, asyncio.Semaphore(_THREADS_PER_AGENT))
+        await places.acquire()
+        future = asyncio.get_running_loop().run_in_executor(None, work)
+        future.add_done_callback(lambda _: places.release())
+        try:
+            return await asyncio.shield(future)
+        except asyncio.CancelledError:
+            future.add_done_callback(_close_unwanted)
+            raise
+
+    async def _interact(self, requests: Any, context: grpc.aio.ServicerContext) -> None:
+        try:
+            session = await self._open(context)
+        except Exception as error:
+            await context.abort(*self._status("Interact", error))
+        if session is None:
+            return
+        try:
+            opened = pb.InteractResponse(opened=pb.Opened(info=messages.encode(session.info)))
+            await context.write(opened.SerializeToString())
+            await self._answer_steps(session, context)
+        finally:
+            session.close()
+
+    async def _open(self, context: grpc.aio.ServicerContext) -> Session | None:
+        try:
+            async with asyncio.timeout(_OPEN_SECONDS):
+                raw = await context.read()
+        except TimeoutError:
+            raise TimedOut(f"a stream must send `open` within {_OPEN_SECONDS} s") from None
+        if raw is grpc.aio.EOF:
+            return None
+        request = _parse(pb.InteractRequest, raw)
+        if not request.HasField("open"):
+            raise WrongState("a stream's first request must be `open`")
+        opening = request.open
+        if opening.mode not in pb.Mode.values():
+            raise InvalidInput(f"unknown mode {opening.mode}")
+        mode = Mode(opening.mode or Mode.EVALUATE)
+        self._tokens.check(context.invocation_metadata(), writes=mode is not Mode.EVALUATE)
+        wanted = Open(opening.agent, mode, opening.lanes or 1, opening.with_values, opening.hold)
+        return await self._in_thread(mode.name, opening.agent, partial(self._registry.open, wanted))
+
+    async def _answer_steps(self, session: Session, context: grpc.aio.ServicerContext) -> None:
+        """Reads a step only after answering the last, so flow control holds back a client that runs ahead."""
+        latency = self._metrics and self._metrics.latency.labels("Step")
+        sequence, last_reply = 0, b""
+        while (raw := await context.read()) is not grpc.aio.EOF:
+            started = time.perf_counter()
+            try:
+                request = _parse(pb.InteractRequest, raw)
+                if not request.HasField("step"):
+                    raise WrongState("the stream is open, so each request must be a `step`")
+                step = request.step
+                if step.sequence == sequence + 1:
+                    last_reply, sequence = await self._answer(session, step), sequence + 1
+                elif step.sequence != sequence or not sequence:
+                    raise WrongState(f"expected sequence number {sequence + 1}, not {step.sequence}")
+                reply = last_reply
+            except Exception as error:
+                code, message = self._status("Step", error)
+                reply = pb.InteractResponse(refusal=pb.Refusal(code=code.value[0], message=message)).SerializeToString()
+            if latency:
+                latency.observe(time.perf_counter() - started)
+            await context.write(reply)
+
+    async def _answer(self, session: Session, message: pb.Step) -> bytes:
+        outcome = await self._batcher.submit(session, _decode_step(message, session))
+        if isinstance(outcome, AgentError):
+            raise outcome
+        plain = is_plain(message)
+        actions = pb.Actions(
+            sequence=message.sequence,
+            actions=tensors.encode(outcome.actions, plain=plain),
+            values=tensors.encode_optional(outcome.values, plain=plain),
+        )
+        return pb.InteractResponse(actions=actions).SerializeToString()
+
+    def _status(self, method: str, failure: Exception) -> tuple[grpc.StatusCode, str]:
+        error = typed(failure)
+        if type(error) is AgentError:
+            log.error("internal error", extra={"method": method}, exc_info=error.__cause__ or error)
+        if self._metrics:
+            self._metrics.errors.labels(error.status).inc()
+        return grpc.StatusCode[error.status], str(error)[:_MESSAGE_LENGTH]
+
+
+def _parse(message_type: Any, raw: Any) -> Any:
+    try:
+        return message_type.FromString(raw or b"")
+    except DecodeError:
+        raise InvalidInput(f"the request is not a valid {message_type.DESCRIPTOR.name}") from None
+
+
+def _decode_step(message: pb.Step, session: Session) -> Step:
+    if max(len(message.lanes), len(message.events), len(message.rewards)) > limits.STEP_ROWS:
+        raise LimitExceeded(f"a step may have at most {limits.STEP_ROWS:,} rows")
+    agent, events = session.agent, message.events[:]
+    observations = tensors.decode_observations(message.observations, agent.layout)
+    rows, taken = len(observations[0]), None
+    if message.HasField("taken_actions"):
+        taken = decode_actions(message.taken_actions, agent, rows, "taken action")
+    return Step(
+        message.lanes[:] or list(range(len(events))),
+        list(events),
+        observations,
+        message.rewards[:] or [0.0] * events.count(pb.EVENT_START),
+        decode_masks(message, agent, rows),
+        taken,
+    )
+
+
+def _close_unwanted(future: asyncio.Future[Any]) -> None:
+    """A stream may finish opening after its client has gone."""
+    if not future.cancelled() and future.exception() is None and isinstance(future.result(), Session):
+        future.result().close()
