@@ -1,0 +1,1 @@
+"""Drives Gymnasium environments against agents, and reports scores and Q-value bias."""

@@ -1,0 +1,1 @@
+"""Environments: their short names, and how `--env` becomes an instance."""

@@ -1,0 +1,19 @@
+"""Short names, and how each task is trained by default."""
+
+from typing import NamedTuple
+
+
+class ShortName(NamedTuple):
+    id: str
+    steps: int
+    envs: int = 1
+    """Environments that the tuned recipe steps together."""
+
+
+SHORT_NAMES = {
+    "hopper": ShortName("Hopper-v5", 300_000),
+    "walker2d": ShortName("Walker2d-v5", 1_000_000),
+    "ant": ShortName("Ant-v5", 500_000),
+    "breakout": ShortName("MinAtar/Breakout-v0", 1_000_000, 32),
+    "asterix": ShortName("MinAtar/Asterix-v0", 3_000_000, 32),
+}

@@ -1,0 +1,158 @@
+"""From `--env` and `--env-arg` to environments."""
+
+import difflib
+import importlib.util
+import math
+import re
+import sys
+import traceback
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.wrappers import TimeLimit
+
+from agentd_client import AgentError, InvalidInput, limits
+from harness.envs import minatar
+from harness.envs.names import SHORT_NAMES, ShortName
+
+# Episodes of an environment that has no time limit are cut here.
+STEP_CAP = 10_000
+
+
+class EnvironmentFailed(AgentError):
+    """The user's environment raised an exception."""
+
+    def __init__(self, doing: str, error: Exception) -> None:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        super().__init__(f"{doing}: {type(error).__name__}: {error} ({frame.filename}:{frame.lineno})")
+
+
+class Environment:
+    """An environment whose time limit the harness applies itself, so that it can run on past it."""
+
+    def __init__(self, env: gym.Env, max_steps: int | None) -> None:
+        self.env = env
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+        limits, layer = [], env
+        while isinstance(layer, gym.Wrapper):
+            if isinstance(layer, TimeLimit):
+                limits.append(layer._max_episode_steps)
+                layer._max_episode_steps = math.inf  # type: ignore[assignment]
+            layer = layer.env
+        self.limit: int = max_steps or min(limits, default=STEP_CAP)
+        self.is_capped = bool(max_steps or not limits)
+        self._takes_masks = not isinstance(env.action_space, gym.spaces.Box)
+
+    def reset(self, seed: int | None) -> tuple[Any, Any]:
+        """The observation and its action mask, if it has one."""
+        try:
+            observation, info = self.env.reset(seed=seed)
+            return observation, info.get("action_mask") if self._takes_masks else None
+        except Exception as error:
+            raise EnvironmentFailed("the environment's reset failed", error) from None
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, Any]:
+        try:
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            reward = float(reward.item() if hasattr(reward, "item") else reward)
+            mask = info.get("action_mask") if self._takes_masks else None
+            return observation, reward, bool(terminated), bool(truncated), mask
+        except Exception as error:
+            raise EnvironmentFailed("the environment's step failed", error) from None
+
+    def close(self) -> None:
+        self.env.close()
+
+
+@dataclass(frozen=True)
+class Task:
+    """A short name, a Gymnasium id, module:Id or file.py:factory, with the constructor's arguments."""
+
+    name: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+    max_steps: int | None = None
+
+    @classmethod
+    def named(cls, text: str, arguments: dict[str, Any] | None = None, max_steps: int | None = None) -> "Task":
+        text = text.strip()
+        return cls(text.lower() if text.lower() in SHORT_NAMES else text, arguments or {}, max_steps)
+
+    @property
+    def label(self) -> str:
+        """The same for a short name and its id."""
+        return next((name for name, short in SHORT_NAMES.items() if short.id == self.name), self.name)
+
+    @property
+    def short(self) -> ShortName | None:
+        return SHORT_NAMES.get(self.label)
+
+    @property
+    def slug(self) -> str:
+        return slug(Path(self.name).name.replace(".py:", ":") if ".py:" in self.name else self.label)
+
+    def make(self) -> Environment:
+        try:
+            env = self._factory()(**self.arguments)
+        except AgentError:
+            raise
+        except Exception as error:
+            raise EnvironmentFailed(f"cannot make {self.name}", error) from None
+        if not isinstance(env, gym.Env):
+            raise InvalidInput(f"{self.name} gave a {type(env).__name__}, not a gymnasium.Env")
+        return Environment(env, self.max_steps)
+
+    def _factory(self) -> Callable[..., Any]:
+        source, _, attribute = self.name.rpartition(":")
+        if not source.endswith(".py"):
+            return self._make_registered
+        factory = getattr(_load_file(Path(source).expanduser().resolve()), attribute, None)
+        if not callable(factory):
+            raise InvalidInput(f"{source} defines no function or class {attribute!r}")
+        return factory
+
+    def _make_registered(self, **arguments: Any) -> gym.Env:
+        identifier = self.short.id if self.short else self.name
+        if identifier.startswith("MinAtar/"):
+            minatar.register()
+        elif ":" in identifier and "" not in sys.path:
+            # As `python -m` would, find a module in the current folder.
+            sys.path.append("")
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*is out of date")
+                env = gym.make(identifier, **{"disable_env_checker": True, **arguments})
+        except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv):
+            raise self._unknown() from None
+        except gym.error.Error as error:
+            if "Malformed" in str(error):
+                raise self._unknown() from None
+            raise
+        return minatar.FreshEpisodes(env) if identifier.startswith("MinAtar/") else env
+
+    def _unknown(self) -> InvalidInput:
+        known = {name.lower(): name for name in (*gym.registry, *SHORT_NAMES)}
+        nearest = difflib.get_close_matches(self.name.lower()[:100], known, n=1)
+        hint = f"did you mean {known[nearest[0]]}? " if nearest else ""
+        return InvalidInput(f"unknown environment {self.name!r}; {hint}`harness envs` shows what --env takes")
+
+
+def slug(text: str) -> str:
+    """Fit for an agent's name."""
+    return re.sub(r"[^A-Za-z0-9._]+", "-", text)[-limits.NAME_LENGTH :].strip("-._")
+
+
+@cache
+def _load_file(path: Path) -> Any:
+    spec = importlib.util.spec_from_file_location(f"_environment_{path.stem}", path)
+    if not (path.is_file() and spec and spec.loader):
+        raise InvalidInput(f"there is no file {path}")
+    # As when it runs as a script, the file may import its neighbours.
+    sys.path.append(str(path.parent))
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -1,0 +1,101 @@
+"""Judging one frozen policy: its score and its bias."""
+
+import statistics
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from agentd_client import Agent, Host, InvalidInput, LimitExceeded, NotFound, limits
+from harness import bias, loop
+from harness.envs.task import Environment, Task
+from harness.statistics import Interval, mean_interval
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    env: str
+    agent: str
+    version: int | None
+    algorithm: str
+    shipped: bool
+    trained_steps: int
+    seed: int
+    returns: list[float]
+    lengths: list[int]
+    mean_return: float
+    ci: Interval | None
+    step_cap: int | None
+    capped_episodes: int
+    bias: bias.Bias
+
+
+@contextmanager
+def environments(task: Task, count: int) -> Iterator[list[Environment]]:
+    if count > limits.LANES:
+        raise LimitExceeded(f"--envs may be at most {limits.LANES:,}")
+    with ExitStack() as stack:
+        envs = []
+        for _ in range(count):
+            envs.append(task.make())
+            stack.callback(envs[-1].close)
+        yield envs
+
+
+def check_fit(agent: Agent, task: Task, env: Environment) -> None:
+    try:
+        agent.check_spaces(env.observation_space, env.action_space)
+    except InvalidInput as error:
+        made_for = agent.spec.labels.get("env")
+        advice = f"it was made for --env {made_for}" if made_for else "choose another --agent or --env"
+        raise InvalidInput(f"this agent does not fit {task.name}: {error}; {advice}") from None
+
+
+def own_agents(host: Host, task: Task) -> list[str]:
+    return [agent.name for agent in host.agents() if agent.env == task.label and not agent.shipped]
+
+
+def choose_agent(host: Host, task: Task, reference: str | None) -> Agent:
+    """Never guesses among the user's agents: with no reference, it is the shipped one or none."""
+    if reference is not None:
+        return host.agent(reference)
+    if any(agent.shipped and agent.name == task.label for agent in host.agents()):
+        return host.agent(task.label)
+    own = own_agents(host, task)
+    advice = f"pass --agent (yours: {', '.join(own)})" if own else f"train one with `harness train --env {task.name}`"
+    raise NotFound(f"no policy ships for {task.name}; {advice}")
+
+
+def evaluate(
+    agent: Agent,
+    task: Task,
+    envs: list[Environment],
+    episodes: int,
+    seed: int,
+    on_episode: Callable[[], None],
+) -> Evaluation:
+    check_fit(agent, task, envs[0])
+    gamma = agent.spec.settings["gamma"]
+    seeds = [loop.episode_seed(loop.Purpose.REPORT, seed, index) for index in range(episodes)]
+    played = []
+    with agent.lane_stream(len(envs), with_values=True, hold=True) as stream:
+        for episode in loop.play(stream, envs, seeds, bias.run_on(gamma)):
+            played.append(episode)
+            on_episode()
+    played.sort(key=lambda episode: episode.index)
+    returns, info, capped = [episode.score for episode in played], stream.info, envs[0].is_capped
+    return Evaluation(
+        env=task.name,
+        agent=agent.reference,
+        version=info.version,
+        algorithm=info.spec.algorithm,
+        shipped=info.shipped,
+        trained_steps=info.stats.steps,
+        seed=seed,
+        returns=returns,
+        lengths=[episode.length for episode in played],
+        mean_return=statistics.fmean(returns),
+        ci=mean_interval(returns),
+        step_cap=envs[0].limit if capped else None,
+        capped_episodes=sum(episode.hit_limit for episode in played) if capped else 0,
+        bias=bias.measure(played, gamma),
+    )

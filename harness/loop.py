@@ -1,0 +1,133 @@
+"""The two environment loops: greedy episodes for judging, and steps for learning."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from agentd_client import Event, LaneStream
+from agentd_client.records import Reply
+from harness.envs.task import Environment, EnvironmentFailed
+
+
+class Purpose(IntEnum):
+    """Keeps apart the episodes that train an agent, those that choose its best version, and those reported."""
+
+    TRAINING = 0
+    SELECTION = 1
+    REPORT = 2
+
+
+def episode_seed(purpose: Purpose, seed: int, *place: int) -> int:
+    """Hashed, since with seed + i, neighbouring seeds would share episodes."""
+    return int(np.random.SeedSequence(seed, spawn_key=(purpose, *place)).generate_state(1)[0] >> 1)
+
+
+@dataclass
+class Episode:
+    """Rewards and estimates may run on past `limit`; the score stops there."""
+
+    index: int
+    limit: int
+    rewards: list[float] = field(default_factory=list)
+    estimates: list[float] = field(default_factory=list)
+    terminated: bool = False
+
+    @property
+    def score(self) -> float:
+        return float(sum(self.rewards[: self.limit]))
+
+    @property
+    def length(self) -> int:
+        return min(len(self.rewards), self.limit)
+
+    @property
+    def hit_limit(self) -> bool:
+        return len(self.rewards) >= self.limit + self.terminated
+
+
+class _Rows:
+    """The next message of a stream."""
+
+    def __init__(self, stream: LaneStream) -> None:
+        self._stream = stream
+        self._rows: list[tuple[int, Event, Any, float, Any]] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._rows)
+
+    def start(self, lane: int, env: Environment, seed: int | None) -> None:
+        observation, mask = env.reset(seed)
+        self._rows.append((lane, Event.START, observation, 0.0, mask))
+
+    def step(self, lane: int, event: Event, observation: Any, reward: float, mask: Any) -> None:
+        if event is not Event.STEP:
+            # The reset that follows may write into the same buffers.
+            observation, mask = copy.deepcopy((observation, mask))
+        self._rows.append((lane, event, observation, reward, mask))
+
+    def send(self) -> tuple[list[int], Reply]:
+        """The lanes that were given actions, and the reply."""
+        lanes, events, observations, rewards, masks = zip(*self._rows, strict=True)
+        self._rows = []
+        given = list(masks) if any(mask is not None for mask in masks) else None
+        reply = self._stream.exchange(lanes, events, list(observations), rewards, masks=given)
+        return [lane for lane, event in zip(lanes, events, strict=True) if event <= Event.STEP], reply
+
+
+def play(stream: LaneStream, envs: Sequence[Environment], seeds: Sequence[int], run_on: int = 0) -> Iterator[Episode]:
+    """One episode for each seed, yielded as they finish. Those that reach the limit go `run_on` steps further."""
+    rows, waiting = _Rows(stream), iter(enumerate(seeds))
+    running: dict[int, Episode] = {}
+
+    def begin(lane: int) -> None:
+        if upcoming := next(waiting, None):
+            running[lane] = Episode(upcoming[0], envs[lane].limit)
+            rows.start(lane, envs[lane], upcoming[1])
+
+    for lane in range(len(envs)):
+        begin(lane)
+    while rows:
+        lanes, (actions, values) = rows.send()
+        for row, lane in enumerate(lanes):
+            episode = running[lane]
+            try:
+                observation, reward, episode.terminated, truncated, mask = envs[lane].step(actions[row])
+            except EnvironmentFailed:
+                if len(episode.rewards) < episode.limit:
+                    raise
+                # It was never built to run past its limit, so the episode is cut here.
+                event = Event.TRUNCATED
+            else:
+                episode.rewards.append(reward)
+                if values is not None:
+                    episode.estimates.append(float(values[row]))
+                cut = truncated or len(episode.rewards) >= episode.limit + run_on
+                event = Event.after_step(episode.terminated, cut)
+                rows.step(lane, event, observation, reward, mask)
+            if event is not Event.STEP:
+                yield episode
+                begin(lane)
+
+
+def learn(stream: LaneStream, envs: Sequence[Environment], seeds: Sequence[int], steps: int) -> Iterator[int]:
+    """Takes exactly `steps` steps. Yields how many so far, whenever the agent has learned them all."""
+    rows, lengths, taken = _Rows(stream), [0] * len(envs), 0
+    for lane, env in enumerate(envs):
+        rows.start(lane, env, seeds[lane])
+    while rows:
+        lanes, (actions, _) = rows.send()
+        yield taken
+        for lane, action in zip(lanes[: steps - taken], actions, strict=False):
+            env = envs[lane]
+            observation, reward, terminated, truncated, mask = env.step(action)
+            lengths[lane] += 1
+            taken += 1
+            event = Event.after_step(terminated, truncated or lengths[lane] >= env.limit)
+            rows.step(lane, event, observation, reward, mask)
+            if event is not Event.STEP:
+                lengths[lane] = 0
+                rows.start(lane, env, None)

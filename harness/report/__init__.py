@@ -1,0 +1,1 @@
+"""What the harness shows: tables, and progress while it works."""

@@ -1,0 +1,68 @@
+"""Progress on standard error: live on a terminal, and a line now and then in a log."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Self
+
+from rich.console import Group
+from rich.live import Live
+from rich.progress import Progress
+from rich.progress_bar import ProgressBar
+from rich.text import Text
+
+from agentd_client import Agent, Stats
+from harness.terminal import messages, number, say
+from harness.training import Checkup
+
+_LOG_SECONDS = 10
+
+
+@contextmanager
+def counting(description: str, total: int) -> Iterator[Callable[..., None]]:
+    """A bar that goes away afterwards. Call what it gives with each amount done, 1 by default."""
+    with Progress(console=messages, transient=True, disable=not messages.is_terminal) as progress:
+        bar = progress.add_task(description, total=total)
+        yield lambda amount=1: progress.advance(bar, amount)
+
+
+class TrainingProgress:
+    def __init__(self) -> None:
+        self._live = Live(console=messages, auto_refresh=False, transient=True)
+        self._goal, self._logged = 0, -math.inf
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._live.stop()
+
+    def begin(self, agent: Agent, steps: int, goal: int) -> None:
+        self._goal = goal
+        if steps >= goal:
+            return say(f"{agent.name} already has {steps:,} steps; raise --steps to train it further")
+        verb = f"Resuming {agent.name} at step {steps:,}" if steps else f"Training {agent.name}"
+        say(f"{verb} ({agent.spec.algorithm}, {agent.spec.recipe} recipe), up to {goal:,} steps. Ctrl-C saves.")
+        if messages.is_terminal:
+            self._live.start()
+
+    def progress(self, stats: Stats, steps_per_second: float) -> None:
+        left = (
+            timedelta(seconds=round(max(0, self._goal - stats.steps) / steps_per_second)) if steps_per_second else "?"
+        )
+        pace = f"{stats.steps:,}/{self._goal:,} steps  {steps_per_second:,.0f} steps/s  {left} left"
+        learning = f"return {number(stats.recent_return)}  Q {number(stats.mean_q)}"
+        if stats.optimistic_share is not None:
+            learning += f"  optimistic {stats.optimistic_share:.0%}"
+        if messages.is_terminal:
+            self._live.update(
+                Group(ProgressBar(self._goal, stats.steps), Text(), Text(f"{pace}\n{learning}")), refresh=True
+            )
+        elif time.monotonic() - self._logged > _LOG_SECONDS or stats.steps >= self._goal:
+            self._logged = time.monotonic()
+            say(f"{pace}  {learning}")
+
+    def evaluated(self, checkup: Checkup) -> None:
+        say(f"step {checkup.steps:,}: evaluation {number(checkup.mean_return)}, saved as version {checkup.version}")
