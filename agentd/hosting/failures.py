@@ -9,7 +9,8 @@ import torch
 
 from agentd_client.errors import AgentError, LimitExceeded, NotAllowed
 
-Parameters, Result = ParamSpec("Parameters"), TypeVar("Result")
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
 
 def typed(error: Exception) -> AgentError:

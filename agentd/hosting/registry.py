@@ -142,7 +142,7 @@ class Registry:
     @raises_typed
     def open(self, request: Open) -> Session:
         evaluating = request.mode is Mode.EVALUATE
-        hosted, selector = self.find(request.agent) if evaluating else (self._learner(request.agent), "latest")
+        hosted, selector = self.find(request.agent) if evaluating else self._learner(request.agent)
         if request.lanes > fixed_limits.LANES:
             raise LimitExceeded(f"a stream may have at most {fixed_limits.LANES:,} environments")
         if not evaluating and (request.with_values or request.hold):
@@ -164,7 +164,7 @@ class Registry:
     def save(self, name: str, score: float | None, prunable: bool) -> int:
         if score is not None and not np.isfinite(score):
             raise InvalidInput(f"score must be a finite number, not {score}")
-        return self._learner(name).save(score, kept=not prunable)
+        return self._learner(name)[0].save(score, kept=not prunable)
 
     @raises_typed
     def publish(self, agent: str) -> AgentInfo:
@@ -226,11 +226,11 @@ class Registry:
             )
         return hosted, selector
 
-    def _learner(self, reference: str) -> HostedAgent:
+    def _learner(self, reference: str) -> tuple[HostedAgent, references.Selector]:
         hosted, selector = self._changeable(reference)
         if selector not in ("served", "latest"):
             raise InvalidInput(f"{reference} is frozen; only {hosted.name} itself learns and saves")
-        return hosted
+        return hosted, selector
 
     def _check_new(self, name: str, spec: AgentSpec) -> None:
         self._check_writable()

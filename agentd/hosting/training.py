@@ -75,7 +75,7 @@ class Lockstep:
             recent_return=statistics.fmean(returns) if returns else None,
             lag=self._due,
             skipped_updates=self._skipped,
-            **self.learner.diagnostics(),  # type: ignore[arg-type]
+            **self.learner.diagnostics(),
         )
 
     def save(self, write: Callable[[Checkpoint], int]) -> int:

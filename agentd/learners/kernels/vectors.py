@@ -45,7 +45,7 @@ def load(typing: Any, array: Any, offset: Any, width: Any) -> Any:
     """`width` floats from `offset`; the width must be a constant."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_pointer(context, builder, array, *values[:2], width.literal_value), align=4)
+        return builder.load(_pointer(context, builder, array, values[0], values[1], width.literal_value), align=4)
 
     return _Floats(width.literal_value)(array, types.intp, width), generate
 
@@ -53,7 +53,7 @@ def load(typing: Any, array: Any, offset: Any, width: Any) -> Any:
 @intrinsic
 def store(typing: Any, array: Any, offset: Any, floats: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _pointer(context, builder, array, *values[:2], floats.width), align=4)
+        builder.store(values[2], _pointer(context, builder, array, values[0], values[1], floats.width), align=4)
 
     return types.void(array, types.intp, floats), generate
 
@@ -89,7 +89,7 @@ def list_nonzero(typing: Any, out: Any, end: Any, floats: Any, first: Any, set_b
         bits = builder.zext(builder.bitcast(flags, ir.IntType(8)), values[1].type)
         row = _pointer(context, builder, set_bits, values[4], builder.mul(bits, bits.type(8)), 8)
         positions = builder.add(builder.load(row, align=4), _broadcast(builder, values[3], 8))
-        builder.store(positions, _pointer(context, builder, out, *values[:2], 8), align=4)
+        builder.store(positions, _pointer(context, builder, out, values[0], values[1], 8), align=4)
         return builder.add(values[1], builder.ctpop(bits))
 
     return types.intp(out, types.intp, floats, types.int32, set_bits), generate
@@ -100,11 +100,12 @@ def transpose_tile(typing: Any, out: Any, out_at: Any, out_step: Any, source: An
     """Transposes 8x8 floats whose rows lie `step` apart into rows that lie `out_step` apart."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        def row(array_type: Any, array: Any, start: Any, stride: Any, index: int) -> Any:
+        def row(array_type: Any, place: Any, index: int) -> Any:
+            array, start, stride = place
             offset = builder.add(start, builder.mul(stride, stride.type(index)))
             return _pointer(context, builder, array_type, array, offset, 8)
 
-        rows = [builder.load(row(source, *values[3:], i), align=4) for i in range(8)]
+        rows = [builder.load(row(source, values[3:], i), align=4) for i in range(8)]
         # Swap the off-diagonal blocks of size 1, then 2, then 4.
         for size in (1, 2, 4):
             upper = ir.VectorType(_INT, 8)([8 + j - size if j & size else j for j in range(8)])
@@ -113,6 +114,6 @@ def transpose_tile(typing: Any, out: Any, out_at: Any, out_step: Any, source: An
                 builder.shuffle_vector(rows[i & ~size], rows[i | size], lower if i & size else upper) for i in range(8)
             ]
         for i in range(8):
-            builder.store(rows[i], row(out, *values[:3], i), align=4)
+            builder.store(rows[i], row(out, values[:3], i), align=4)
 
     return types.void(out, types.intp, types.intp, source, types.intp, types.intp), generate

@@ -73,7 +73,7 @@ class TimedOut(AgentError):
     status = "DEADLINE_EXCEEDED"
 
 
-BY_STATUS = {error.status: error for error in (AgentError, *AgentError.__subclasses__())}
+BY_STATUS: dict[str, type[AgentError]] = {error.status: error for error in AgentError.__subclasses__()}
 
 
 class EpisodeLost(Unreachable):

@@ -98,7 +98,7 @@ class _Decoder:
             widest = (np.iinfo(dtype).min, np.iinfo(dtype).max)
         bounds = []
         for name, default in zip(("low", "high"), widest, strict=True):
-            given = box.HasField(name)  # type: ignore[arg-type]
+            given = box.HasField(name)
             bound = tensors.decode(getattr(box, name)).ravel() if given else np.array([default], dtype)
             with np.errstate(invalid="ignore", over="ignore"):
                 cast = bound.astype(dtype)
