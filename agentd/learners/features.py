@@ -107,8 +107,11 @@ class Features:
             flat = np.minimum(np.maximum(flat, self._low), self._high)
             if self._standardise:
                 flat = (flat - self._shift) * self._scale
-        # torch wants arrays that it may write to, although this only reads.
-        out.copy_(torch.from_numpy(flat if flat.flags.writeable else flat.copy()).to(self._device))
+        if out.is_cpu:
+            out.numpy()[...] = flat
+        else:
+            # Bytes cross to the device, and become floats there.
+            out.copy_(torch.tensor(flat, device=self._device))
         if self.encoding.is_pixels:
             out.div_(255)
 

@@ -4,8 +4,8 @@ import numpy as np
 from numba import njit
 
 from agentd.learners.kernels.portable import NORM_EPSILON
-from agentd.learners.kernels.products import kernel, product, transposed
-from agentd.learners.kernels.vectors import load, store
+from agentd.learners.kernels.products import dense_product, kernel, product, suits_sparse, transposed
+from agentd.learners.kernels.vectors import add_scaled, load, store
 
 # Sums may be reordered, and so vectorised. NaN and infinity keep their meaning.
 summing_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
@@ -28,6 +28,7 @@ def _multiply(out: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
 @kernel
 def weight_gradient(d_weight: np.ndarray, d_bias: np.ndarray, inputs: np.ndarray, d_out: np.ndarray) -> None:
     rows, width = d_out.shape
+    d_bias[:] = 0
     if width < 16:
         # Products are fast along the right operand's rows, so that should be the wide one.
         flipped = np.empty((width, len(d_weight)), np.float32)
@@ -35,9 +36,18 @@ def weight_gradient(d_weight: np.ndarray, d_bias: np.ndarray, inputs: np.ndarray
         for j in range(width):
             for k in range(len(d_weight)):
                 d_weight[k, j] = flipped[j, k]
-    else:
+    elif suits_sparse(width):
         _multiply(d_weight, transposed(inputs), d_out)
-    _multiply(d_bias.reshape(1, width), np.ones((1, rows), np.float32), d_out)
+    else:
+        dense_product(d_weight, inputs, 1, len(d_weight), d_out, d_bias, _NO_FLOOR)
+    for j in range(0, width - 15, 16):
+        total = load(d_bias, j, 16)
+        for i in range(rows):
+            total = add_scaled(total, _ONE, load(d_out, i * width + j, 16))
+        store(d_bias, j, total)
+    for j in range(width - width % 16, width):
+        for i in range(rows):
+            d_bias[j] += d_out[i, j]
 
 
 @kernel

@@ -46,6 +46,19 @@ def transposed(matrix: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def _aligned(size: int) -> np.ndarray:
+    """Starts on a cache line: numba aligns to half of one, which would split every AVX-512 load."""
+    spare = np.empty(size + 15, np.float32)
+    skip = (-np.intp(spare.ctypes.data) % 64) // 4
+    return spare[skip : skip + size]
+
+
+@kernel
+def suits_sparse(width: int) -> bool:
+    return width % _WIDE == 0
+
+
+@kernel
 def product(out: np.ndarray, left: np.ndarray, right: np.ndarray, bias: np.ndarray, floor: float) -> None:
     """`out = max(left @ right + bias, floor)`, for contiguous arrays."""
     rows, depth = left.shape
@@ -54,10 +67,10 @@ def product(out: np.ndarray, left: np.ndarray, right: np.ndarray, bias: np.ndarr
         sampled += depth
         for k in range(depth):
             nonzero += left[i, k] != 0
-    if right.shape[1] % _WIDE == 0 and (rows < _TALL or nonzero < _SPARSE_BELOW * sampled):
+    if suits_sparse(right.shape[1]) and (rows < _TALL or nonzero < _SPARSE_BELOW * sampled):
         _sparse_product(out, left, right, bias, floor)
     else:
-        _dense_product(out, left, right, bias, floor)
+        dense_product(out, left, depth, 1, right, bias, floor)
 
 
 @kernel
@@ -66,7 +79,7 @@ def _sparse_product(out: np.ndarray, left: np.ndarray, right: np.ndarray, bias: 
     width = right.shape[1]
     # Copying a panel into contiguous memory pays only when many rows use it.
     pack = rows >= _TALL
-    panel = np.empty(_DEPTH * _WIDE if pack else 0, np.float32)
+    panel = _aligned(_DEPTH * _WIDE if pack else 0)
     source, step = (panel, _WIDE) if pack else (right.reshape(-1), width)
     offsets = np.empty(rows * min(depth, _DEPTH) + 8, np.uint32)
     factors = np.empty(len(offsets), np.float32)
@@ -100,11 +113,13 @@ def _sparse_product(out: np.ndarray, left: np.ndarray, right: np.ndarray, bias: 
 
 
 @kernel
-def _dense_product(out: np.ndarray, left: np.ndarray, right: np.ndarray, bias: np.ndarray, floor: float) -> None:
-    rows, depth = left.shape
-    width = right.shape[1]
+def dense_product(
+    out: np.ndarray, left: np.ndarray, down: int, along: int, right: np.ndarray, bias: np.ndarray, floor: float
+) -> None:
+    """As `product`, with term k of row i at `i * down + k * along` in `left`, which may thus be transposed."""
+    rows, (depth, width), terms = len(out), right.shape, left.reshape(-1)
     # The panel's last row is the bias.
-    panel = np.zeros((depth + 1, _NARROW), np.float32)
+    panel = _aligned((depth + 1) * _NARROW).reshape(depth + 1, _NARROW)
     ragged = np.empty((rows if width % _NARROW else 0, _NARROW), np.float32)
     for column in range(0, width, _NARROW):
         count = min(_NARROW, width - column)
@@ -112,6 +127,7 @@ def _dense_product(out: np.ndarray, left: np.ndarray, right: np.ndarray, bias: n
             for k in range(depth):
                 store(panel, k * _NARROW, load(right, k * width + column, _NARROW))
         else:
+            panel[:] = 0
             for j in range(count):
                 for k in range(depth):
                     panel[k, j] = right[k, column + j]
@@ -126,12 +142,12 @@ def _dense_product(out: np.ndarray, left: np.ndarray, right: np.ndarray, bias: n
             sum_a = sum_b = sum_c = sum_d = sum_e = sum_f = load(panel, depth * _NARROW, _NARROW)
             for k in range(depth):
                 weights = load(panel, k * _NARROW, _NARROW)
-                sum_a = add_scaled(sum_a, left[np.uintp(a), k], weights)
-                sum_b = add_scaled(sum_b, left[np.uintp(b), k], weights)
-                sum_c = add_scaled(sum_c, left[np.uintp(c), k], weights)
-                sum_d = add_scaled(sum_d, left[np.uintp(d), k], weights)
-                sum_e = add_scaled(sum_e, left[np.uintp(e), k], weights)
-                sum_f = add_scaled(sum_f, left[np.uintp(f), k], weights)
+                sum_a = add_scaled(sum_a, terms[np.uintp(a * down + k * along)], weights)
+                sum_b = add_scaled(sum_b, terms[np.uintp(b * down + k * along)], weights)
+                sum_c = add_scaled(sum_c, terms[np.uintp(c * down + k * along)], weights)
+                sum_d = add_scaled(sum_d, terms[np.uintp(d * down + k * along)], weights)
+                sum_e = add_scaled(sum_e, terms[np.uintp(e * down + k * along)], weights)
+                sum_f = add_scaled(sum_f, terms[np.uintp(f * down + k * along)], weights)
             store(target, origin + a * step, at_least(sum_a, floor))
             store(target, origin + b * step, at_least(sum_b, floor))
             store(target, origin + c * step, at_least(sum_c, floor))
