@@ -58,7 +58,7 @@ class Budget:
         if size > self._limits.agent_memory:
             raise LimitExceeded(
                 f"this agent needs {size / 1e9:,.3g} GB, and one may have {self._limits.agent_memory / 1e9:.3g} GB; "
-                "lower replay_size, hidden or batch_size"
+                "lower replay_size, hidden or batch_size, or use a network where a table would be too large"
             )
         charge = object()
         if not self._reserve(charge, size):
