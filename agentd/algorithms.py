@@ -1,6 +1,7 @@
 """The table of algorithms. Each is a learner with a target rule plugged in."""
 
 import difflib
+import pkgutil
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,34 +10,49 @@ from gymnasium import Space, spaces
 from pydantic import ValidationError
 
 from agentd import recipes, targets
-from agentd.learners.actor_critic import ActorCriticLearner
 from agentd.learners.base import Blueprint, Learner
-from agentd.learners.dqn import DqnLearner
 from agentd.learners.rules import NextValues, Rule
+from agentd.learners.settings import ActorCriticSettings, DqnSettings, Settings, TabularSettings
+from agentd.learners.tabular import rules as tabular
 from agentd_client.defaults import default_algorithm
 from agentd_client.errors import InvalidInput
+from agentd_client.layout import Layout
 from agentd_client.records import AgentSpec, AlgorithmInfo, SettingInfo
 
 
 @dataclass(frozen=True)
 class Family:
     name: str
-    learner: type[Learner]
+    learner: str
+    """Imported only when it is needed, since the deep ones bring torch."""
+    settings_type: type[Settings]
     recipe: Callable[[str, Space, Mapping[str, Any]], dict[str, Any]]
     needs: str
     suits: Callable[[Space, Space], bool]
 
 
+TABULAR = Family(
+    "tabular",
+    "agentd.learners.tabular.learner:TabularLearner",
+    TabularSettings,
+    recipes.for_tabular,
+    "Discrete observations (or a MultiDiscrete, Tuple or Dict of them) and discrete actions",
+    lambda observations, actions: (
+        all(part.is_categorical for part in Layout(observations).parts) and not isinstance(actions, spaces.Box)
+    ),
+)
 DQN = Family(
     "dqn",
-    DqnLearner,
+    "agentd.learners.dqn:DqnLearner",
+    DqnSettings,
     recipes.for_dqn,
     "Discrete, MultiDiscrete or MultiBinary actions",
     lambda observations, actions: not isinstance(actions, spaces.Box),
 )
 ACTOR_CRITIC = Family(
     "actor-critic",
-    ActorCriticLearner,
+    "agentd.learners.actor_critic:ActorCriticLearner",
+    ActorCriticSettings,
     recipes.for_actor_critic,
     "Box actions",
     lambda observations, actions: isinstance(actions, spaces.Box),
@@ -47,21 +63,24 @@ ACTOR_CRITIC = Family(
 class Algorithm:
     name: str
     family: Family
-    rule: Any
+    rule: Rule
     members: int
+    """The default, where `members` is one of its settings."""
     summary: str
     citation: str
     rule_settings: tuple[str, ...] = ()
     defaults: Mapping[str, Any] = field(default_factory=dict)
+    paper_defaults: Mapping[str, Any] = field(default_factory=dict)
+    fewest_members: int = 1
 
     @property
     def setting_names(self) -> list[str]:
         """Its family's settings, less those that only other rules read."""
         foreign = {name for row in ALGORITHMS.values() for name in row.rule_settings} - {*self.rule_settings}
-        return [name for name in self.family.learner.settings_type.model_fields if name not in foreign]
+        return [name for name in self.family.settings_type.model_fields if name not in foreign]
 
     def describe(self) -> AlgorithmInfo:
-        schema = self.family.learner.settings_type.model_json_schema()["properties"]
+        schema = self.family.settings_type.model_json_schema()["properties"]
         settings = [
             SettingInfo(name, " | ".join(about.get("enum", [about["type"]])), about["description"])
             for name in self.setting_names
@@ -86,11 +105,52 @@ def _min(values: NextValues) -> Any:
     return targets.maxmin(values.target)
 
 
+def _subset_min(values: NextValues) -> Any:
+    return targets.maxmin(values.random_subset())
+
+
+def _corrected(values: NextValues) -> Any:
+    return targets.self_correcting(values.online[0], values.target[0], values.settings.beta)
+
+
+def _softmax(values: NextValues) -> Any:
+    return targets.softmax(values.target[0], values.settings.tau / values.settings.reward_scale)
+
+
+def _weighted(values: NextValues) -> Any:
+    own, other = values.target[values.member], values.target[1 - values.member]
+    return targets.weighted_double(own, other, values.settings.c * values.settings.reward_scale)
+
+
+def _others(values: NextValues) -> Any:
+    return targets.ensemble_bootstrapped(values.target, values.member)
+
+
+def _baseline(
+    name: str, values: tuple[Any, Any, Any], *columns: Any, adapts_subset: bool = False, **options: Any
+) -> list[Algorithm]:
+    """RULE-FAMILY, for each family in which the rule has a value."""
+    return [
+        Algorithm(f"{name}-{suffix}", family, Rule(value, adapts_subset=adapts_subset), *columns, **options)
+        for (suffix, family), value in zip(_SUFFIXES.items(), values, strict=True)
+        if value is not None
+    ]
+
+
+_SUFFIXES = {"q": TABULAR, "dqn": DQN, "ddpg": ACTOR_CRITIC}
 _PAPER = "Revisiting Overestimation Bias of Q-learning"
 _FIXED, _ADAPTIVE = "m optimistic targets, then n pessimistic", "optimistic or pessimistic, by TD error"
 
 # fmt: off
 _ROWS = [
+    # The paper's own Q-learning has two independent tables.
+    Algorithm("q", TABULAR, Rule(tabular.maximum), 1, "max of the updated table", "Watkins 1989", ("members",),
+              paper_defaults={"members": 2}),
+    Algorithm("double-q", TABULAR, Rule(tabular.double), 2, "one table selects, the other evaluates",
+              "van Hasselt 2010"),
+    Algorithm("aq", TABULAR, Rule(tabular.maximum, tabular.double), 2, _FIXED, _PAPER, ("m", "n", "clock")),
+    Algorithm("adaaq", TABULAR, Rule(tabular.maximum, tabular.double, adaptive=True), 2, _ADAPTIVE, _PAPER, ("tau",)),
+
     Algorithm("dqn", DQN, Rule(_max), 1, "max of the target network", "Mnih et al. 2015"),
     Algorithm("ddqn", DQN, Rule(_double), 1, "online network selects, target evaluates",
               "van Hasselt et al. 2016"),
@@ -103,9 +163,40 @@ _ROWS = [
               "Fujimoto et al. 2018"),
     Algorithm("addpg", ACTOR_CRITIC, Rule(_mean, _min), 2, _FIXED, _PAPER, ("m", "n")),
     Algorithm("adaaddpg", ACTOR_CRITIC, Rule(_mean, _min, adaptive=True), 2, _ADAPTIVE, _PAPER, ("tau",)),
+
+    *_baseline("averaged", (tabular.averaged, _mean, _mean), 2, "max of the members' mean",
+               "Anschel et al. 2017", ("members",)),
+    *_baseline("maxmin", (tabular.maxmin, _min, None), 2, "max of the members' min", "Lan et al. 2020", ("members",)),
+    *_baseline("self-correcting", (tabular.self_correcting, _corrected, None), 1, "selects by earlier estimates",
+               "Zhu and Rigotti 2021", ("beta",)),
+    *_baseline("softmax", (tabular.softmax, _softmax, None), 1, "softmax-weighted mean of the actions",
+               "Song et al. 2019", ("tau",)),
+    *_baseline("weighted-double", (tabular.weighted_double, _weighted, None), 2, "a blend of max and double",
+               "Zhang et al. 2017", ("c",)),
+    *_baseline("redq", (tabular.subset_maxmin, _subset_min, _subset_min), 10, "min of a random pair of members",
+               "Chen et al. 2021", ("members", "subset")),
+    *_baseline("ebql", (tabular.ensemble_bootstrapped, _others, None), 10, "one member selects, the rest evaluate",
+               "Peer et al. 2021", ("members",), fewest_members=2),
+    *_baseline("adaeq", (tabular.subset_maxmin, _subset_min, _subset_min), 10, "min of a subset sized by the error",
+               "Wang et al. 2021", ("members", "subset", "c"), defaults={"c": 0.3}, adapts_subset=True),
 ]
 # fmt: on
 ALGORITHMS = {row.name: row for row in _ROWS}
+
+
+def find(name: str) -> Algorithm:
+    name = name.lower()
+    if name in ALGORITHMS:
+        return ALGORITHMS[name]
+    rule = name.removesuffix("-ddpg")
+    if name == "maxmin-ddpg":
+        raise InvalidInput("there is no maxmin-ddpg: the min over critics is td3, or redq-ddpg with subset=members")
+    if rule != name and f"{rule}-dqn" in ALGORITHMS:
+        raise InvalidInput(
+            f"{name} means nothing: {rule} compares discrete actions, and an actor-critic has one target action; "
+            f"use {rule}-q or {rule}-dqn"
+        )
+    raise InvalidInput(f"unknown algorithm {name!r}; {_suggest(name, ALGORITHMS)}")
 
 
 def resolve(spec: AgentSpec) -> tuple[AgentSpec, type[Learner], Blueprint]:
@@ -113,11 +204,9 @@ def resolve(spec: AgentSpec) -> tuple[AgentSpec, type[Learner], Blueprint]:
     both = spec.observation_space, spec.action_space
     flagship = default_algorithm(*both)
     name, recipe = spec.algorithm.lower() or flagship, spec.recipe.lower() or recipes.NAMES[0]
-    if name not in ALGORITHMS:
-        raise InvalidInput(f"unknown algorithm {name!r}; {_suggest(name, ALGORITHMS)}")
+    algorithm = find(name)
     if recipe not in recipes.NAMES:
         raise InvalidInput(f"unknown recipe {recipe!r}; use {' or '.join(recipes.NAMES)}")
-    algorithm = ALGORITHMS[name]
     family, known = algorithm.family, algorithm.setting_names
     if not family.suits(*both):
         raise InvalidInput(f"{name} needs {family.needs}; for these spaces, use {flagship}")
@@ -130,11 +219,13 @@ def resolve(spec: AgentSpec) -> tuple[AgentSpec, type[Learner], Blueprint]:
     def validate(given: Mapping[str, Any]) -> Any:
         values = {
             **family.recipe(recipe, spec.observation_space, given),
+            "members": algorithm.members,
             **algorithm.defaults,
+            **(algorithm.paper_defaults if recipe == "paper" else {}),
             **spec.settings,
         }
         try:
-            return family.learner.settings_type.model_validate(values)
+            return family.settings_type.model_validate(values)
         except ValidationError as error:
             problem = error.errors()[0]
             key = str(problem["loc"][0])
@@ -142,9 +233,14 @@ def resolve(spec: AgentSpec) -> tuple[AgentSpec, type[Learner], Blueprint]:
 
     # Some of a recipe's values follow from others, which must be checked first.
     settings = validate(validate({}).model_dump(include=set(spec.settings)))
+    fewest = settings.subset if "subset" in known else algorithm.fewest_members
+    if settings.members < fewest:
+        reason = " (its subset)" * ("subset" in known)
+        raise InvalidInput(f"{name} needs at least {fewest} members{reason}, not {settings.members}")
     values = settings.model_dump(mode="json", include=set(known))
     resolved = AgentSpec(name, *both, spec.seed, recipe, values, spec.labels)
-    return resolved, family.learner, Blueprint(*both, settings, algorithm.rule, algorithm.members, spec.seed)
+    blueprint = Blueprint(*both, settings, algorithm.rule, settings.members, spec.seed)
+    return resolved, pkgutil.resolve_name(family.learner), blueprint
 
 
 def _suggest(word: str, names: Iterable[str]) -> str:

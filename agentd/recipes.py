@@ -1,21 +1,29 @@
 """The default settings: `paper` as published, and `tuned`. Each depends only on the kind of task."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gymnasium import Space
 
-from agentd.learners.features import Encoding
+if TYPE_CHECKING:
+    from agentd.learners.features import Encoding
 
 NAMES = ("tuned", "paper")
 
 # A recipe's replay shrinks to fit this, so that large observations need no flags.
-_REPLAY_BYTES = 4 * 10**9
+# Stacked frames may have more: enough for the million that is usual on Atari.
+_REPLAY_BYTES, _FRAME_BYTES = 4 * 10**9, 7_100_000_000
 
 # fmt: off
 _PAPER = {
     "layer_norm": False, "normalise_observations": False, "updates_per_step": 1, "n_step": 1,
     "final_rate_fraction": 1,
+}
+_PAPER_TABULAR = {
+    "gamma": 0.95, "rate_exponent": 0.8, "final_learning_rate": 0, "final_epsilon": 0, "exploration_steps": 0,
+    "schedule_steps": 100_000,
 }
 _PAPER_DQN = {
     "vector": {
@@ -43,6 +51,7 @@ _PAPER_ACTOR_CRITIC = {
     "schedule_steps": 300_000,
 }
 
+_TUNED_TABULAR = {"rate_exponent": 0.5, "final_learning_rate": 0.01, "final_epsilon": 0.01, "schedule_steps": 100_000}
 _TUNED = {"layer_norm": True, "normalise_observations": True}
 _TUNED_DQN = {
     "vector": {
@@ -68,24 +77,44 @@ _TUNED_ACTOR_CRITIC = {
 # fmt: on
 
 
-def for_dqn(recipe: str, observation_space: Space, given: Mapping[str, Any]) -> dict[str, Any]:
-    encoding = Encoding(observation_space)
+def for_tabular(recipe: str, observation_space: Space, given: Mapping[str, Any]) -> dict[str, Any]:
     if recipe == "paper":
-        return _fit_replay({**_PAPER, **_PAPER_DQN[encoding.kind]}, encoding)
+        return dict(_PAPER_TABULAR)
+    return _TUNED_TABULAR | {"exploration_steps": given.get("schedule_steps", _TUNED_TABULAR["schedule_steps"]) // 2}
+
+
+def for_dqn(recipe: str, observation_space: Space, given: Mapping[str, Any]) -> dict[str, Any]:
+    encoding = _encoding(observation_space)
+    if recipe == "paper":
+        return _fit_replay({**_PAPER, **_PAPER_DQN[encoding.kind]}, encoding, given)
     values: dict[str, Any] = {**_TUNED, **_TUNED_DQN[encoding.kind]}
     exploration_steps = max(1, given.get("schedule_steps", values["schedule_steps"]) // 10)
     values |= {"final_rate_fraction": 0.05, "final_epsilon": 0.01, "exploration_steps": exploration_steps}
-    return _fit_replay(values, encoding)
+    return _fit_replay(values, encoding, given)
 
 
 def for_actor_critic(recipe: str, observation_space: Space, given: Mapping[str, Any]) -> dict[str, Any]:
-    encoding = Encoding(observation_space)
+    encoding = _encoding(observation_space)
     values = {**_PAPER, **_PAPER_ACTOR_CRITIC} if recipe == "paper" else {**_TUNED, **_TUNED_ACTOR_CRITIC}
     if encoding.kind == "image":
         values |= {"batch_size": 32}
-    return _fit_replay(values, encoding)
+    return _fit_replay(values, encoding, given)
 
 
-def _fit_replay(values: dict[str, Any], encoding: Encoding) -> dict[str, Any]:
-    row = 2 * sum(part.size * min(4, part.dtype.itemsize) for part in encoding.parts)
-    return values | {"replay_size": min(values["replay_size"], _REPLAY_BYTES // row)}
+def _encoding(observation_space: Space) -> Encoding:
+    # Late, since it imports torch, which tabular runs do without.
+    from agentd.learners.features import Encoding
+
+    return Encoding(observation_space)
+
+
+def _fit_replay(values: dict[str, Any], encoding: Encoding, given: Mapping[str, Any]) -> dict[str, Any]:
+    depth = encoding.frames[0] if encoding.frames else 1
+    # Three planes are more likely one colour picture than three frames.
+    is_colour = depth == 3 and len(encoding.parts[0].shape) == 3
+    stacked = given.get("stacked_frames", encoding.is_pixels and depth > 1 and not is_colour)
+    if stacked:
+        rows = _FRAME_BYTES * depth // (encoding.size * encoding.parts[0].dtype.itemsize)
+    else:
+        rows = _REPLAY_BYTES // (2 * sum(part.size * min(4, part.dtype.itemsize) for part in encoding.parts))
+    return values | {"stacked_frames": stacked, "replay_size": min(values["replay_size"], rows)}

@@ -40,7 +40,6 @@ class ActorCriticPolicy(DeepPolicy):
 
 class ActorCriticLearner(DeepLearner):
     policy_type = ActorCriticPolicy
-    settings_type = ActorCriticSettings
     settings: ActorCriticSettings
 
     def __init__(self, blueprint: Blueprint, device: torch.device) -> None:

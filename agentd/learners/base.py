@@ -1,20 +1,22 @@
 """What hosting needs of any policy and learner. All of it is in the environment's units."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-import torch
 from gymnasium import Space
-from torch import Tensor
 
-from agentd.learners.settings import Settings
 from agentd_client.errors import Damaged
 from agentd_client.layout import Observations
 
-Arrays = Mapping[str, np.ndarray | Tensor]
+if TYPE_CHECKING:
+    import torch
+
+Arrays = Mapping[str, "np.ndarray | torch.Tensor"]
 Saved = Mapping[str, Any]
 """Arrays, or anything with a shape and a dtype whose slices are arrays."""
 
@@ -82,7 +84,6 @@ class Learner(ABC):
     """Trains `policy` in place. `explore` may run beside the other methods, on a snapshot."""
 
     policy_type: ClassVar[type[Policy]]
-    settings_type: ClassVar[type[Settings]]
     policy: Policy
     steps: int
     updates: int
@@ -131,8 +132,8 @@ def copy_into(live: Arrays, saved: Saved) -> None:
         source = saved[name]
         if source.shape != tuple(target.shape) or source.dtype.name != str(target.dtype).removeprefix("torch."):
             raise Damaged(f"the saved array {name} does not fit the agent's spaces and settings")
-        if isinstance(target, Tensor):
-            target.copy_(torch.tensor(source[...]))
+        if not isinstance(target, np.ndarray):
+            target.copy_(target.new_tensor(source[...]))
         elif not target.ndim:
             target[...] = source[...]
         elif target.size:

@@ -19,13 +19,16 @@ from agentd.learners.networks import Architecture, Weights
 from agentd.learners.passes import Forward
 from agentd.learners.replay import Batch, Replay
 from agentd.learners.rules import NextValues
-from agentd_client.errors import Diverged
-from agentd_client.layout import Observations
+from agentd.targets import next_subsets
+from agentd_client.errors import Diverged, InvalidInput
+from agentd_client.layout import Observations, Part
 
 _PASS_FLOATS = 2**19  # larger batches are served in pieces of this size
 _CACHED_PASSES = 16
 _STATISTICS_BLOCK = 256
 _DIAGNOSTICS_PERIOD = 8
+# AdaEQ checks this many of the newest steps' estimates, against returns of up to this many rewards.
+_ERROR_PERIOD, _ERROR_ROWS, _ERROR_WINDOW, _ERROR_HORIZON = 250, 128, 5_000, 500
 _LARGEST_TD_ERROR = 1e9  # keeps squared gradients finite in float32
 _EXPLODED = 1e6  # times the largest reward seen
 
@@ -109,19 +112,23 @@ class DeepLearner(Learner):
         for weights in self.policy.networks.values():
             weights.initialise(initial)
         self.targets = {name: weights.clone() for name, weights in self.policy.networks.items()}
-        self.replay = self._make_replay(blueprint, self.settings.replay_size)
+        self.replay = Replay(*self._replay_shape(blueprint))
         self._normalised_through = 0
         self._largest_reward = 1.0
+        self.subset = self.settings.subset
         self._recent: dict[str, float] = {}
         self.replay.compile()
         if device.type == "cpu":
             kernels.compile_all()
 
     @classmethod
-    def _make_replay(cls, blueprint: Blueprint, capacity: int) -> Replay:
-        codec = cls.policy_type.codec_type(blueprint.action_space)
+    def _replay_shape(cls, blueprint: Blueprint) -> tuple[int, list[Part], int, int, bool]:
+        settings, codec = blueprint.settings, cls.policy_type.codec_type(blueprint.action_space)
         controls, choices = (codec.size, 0) if isinstance(codec, Controls) else (0, codec.count)
-        return Replay(capacity, Encoding(blueprint.observation_space).parts, controls, choices)
+        encoding = Encoding(blueprint.observation_space)
+        if settings.stacked_frames and not (encoding.frames and encoding.frames[0] > 1):
+            raise InvalidInput("stacked_frames needs observations that are pictures stacked along their first axis")
+        return settings.replay_size, encoding.parts, controls, choices, settings.stacked_frames
 
     @classmethod
     def memory(cls, blueprint: Blueprint) -> tuple[int, int]:
@@ -129,7 +136,7 @@ class DeepLearner(Learner):
         networks = cls.policy_type.architectures(blueprint, Encoding(blueprint.observation_space)).values()
         weights = sum(4 * members * architecture.size for architecture, members in networks)
         row = sum(4 * members * architecture.activations for architecture, members in networks)
-        replay = cls._make_replay(blueprint, 1).bytes_per_row() * settings.replay_size
+        replay = Replay.bytes_for(*cls._replay_shape(blueprint))
         # Targets, gradients, moments and snapshots; and the buffers of an update's passes.
         return weights, 8 * weights + 5 * settings.batch_size * row + replay
 
@@ -151,6 +158,8 @@ class DeepLearner(Learner):
 
     def observe(self, transitions: Transitions) -> int:
         replay, settings, due_before = self.replay, self.settings, self._updates_earned()
+        if settings.clip_rewards:
+            transitions = transitions._replace(rewards=transitions.rewards.clip(-1, 1))
         replay.add(transitions._replace(actions=self.policy.codec.from_environment(transitions.actions)))
         self.steps += len(transitions.rewards)
         self._largest_reward = max(self._largest_reward, *map(abs, transitions.rewards.tolist()))
@@ -170,20 +179,32 @@ class DeepLearner(Learner):
         settings = self.settings
         self.learn(self.replay.sample(settings.batch_size, settings.n_step, settings.gamma, self.sampling))
         self.updates += 1
+        if self.rule.adapts_subset and self.updates % _ERROR_PERIOD == 0:
+            overestimates = self._estimation_error() > settings.c
+            fewest, most = next_subsets(self.subset, settings.members, overestimates)
+            self.subset = int(self.sampling.integers(fewest, most + 1))
+
+    def _estimation_error(self) -> float:
+        """Q less the return that followed, on recent steps. Agents own no environment to play test episodes in."""
+        policy = self.policy
+        batch = self.replay.sample(_ERROR_ROWS, _ERROR_HORIZON, self.settings.gamma, self.sampling, _ERROR_WINDOW)
+        masks = None if batch.next_illegal is None else ~batch.next_illegal
+        rest = policy.values(batch.next_observations, policy.act(batch.next_observations, masks))
+        estimates = policy.values(batch.observations, policy.codec.to_environment(batch.actions))
+        return float(np.mean(estimates - batch.rewards - batch.discounts * rest))
 
     def loss_slopes(
-        self, batch: Batch, estimates: Tensor, target: Tensor, find_online: Callable[[], Tensor] | None
+        self, batch: Batch, estimates: Tensor, target: Tensor, find_online: Callable[[], Tensor] | None, member: int = 0
     ) -> Tensor:
         """The derivative of each member's mean loss by its `estimates`, [members, batch]."""
         settings = self.settings
         mean = estimates[0] if len(estimates) == 1 else estimates.mean(0)
         targets, optimistic = self.rule.targets(
-            NextValues(target, find_online, settings),
+            NextValues(target, find_online, settings, member, self.subset, self.sampling),
             self.tensor(batch.rewards * np.float32(settings.reward_scale)),
             self.tensor(batch.discounts),
             mean,
             self.updates,
-            self.sampling,
         )
         # Reading values back stalls a GPU, so only some updates report. A fixed cycle might fall in
         # step with them, but its share is known anyway.
@@ -213,22 +234,22 @@ class DeepLearner(Learner):
 
     def state(self) -> tuple[Arrays, dict[str, Any]]:
         return self._arrays(), {
-            "added": self.replay.added,
-            "has_masks": self.replay.has_masks,
+            **self.replay.counters(),
             "normalised_through": self._normalised_through,
             "largest_reward": self._largest_reward,
             "recent": self.diagnostics(),
             "exploring": self.exploring.bit_generator.state,
             "sampling": self.sampling.bit_generator.state,
+            **({"subset": self.subset} if self.rule.adapts_subset else {}),
         }
 
     def restore(self, arrays: Saved, values: dict[str, Any]) -> None:
-        self.replay.added, self.replay.has_masks = values["added"], values["has_masks"]
+        self.replay.set_counters(values)
         self._normalised_through, self._largest_reward = (
             values["normalised_through"],
             values["largest_reward"],
         )
-        self._recent = values["recent"]
+        self._recent, self.subset = values["recent"], values.get("subset", self.subset)
         self.exploring.bit_generator.state = values["exploring"]
         self.sampling.bit_generator.state = values["sampling"]
         copy_into(self._arrays(), arrays)

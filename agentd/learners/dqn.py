@@ -1,4 +1,4 @@
-"""The DQN family: a Q network over discrete actions, and a target network copied from it."""
+"""The DQN family: Q networks over discrete actions, and target networks copied from them."""
 
 import numpy as np
 import torch
@@ -8,15 +8,13 @@ from agentd.learners.actions import Choices
 from agentd.learners.base import Blueprint
 from agentd.learners.deep import DeepLearner, DeepPolicy
 from agentd.learners.features import Encoding
-from agentd.learners.networks import Architecture
+from agentd.learners.networks import Architecture, Weights
 from agentd.learners.optimisers import Optimiser
 from agentd.learners.passes import Backward, Forward
 from agentd.learners.replay import Batch
 from agentd.learners.settings import DqnSettings
+from agentd.targets import ILLEGAL
 from agentd_client.layout import Observations
-
-# Below any real value, yet finite, so that rules may subtract it or weigh it by zero.
-ILLEGAL = -1e30
 
 
 class QPolicy(DeepPolicy):
@@ -40,17 +38,25 @@ class QPolicy(DeepPolicy):
         return chosen / self.settings.reward_scale
 
 
+class _Member:
+    """One Q network's own passes and optimiser, so that its update leaves the others alone."""
+
+    def __init__(self, weights: Weights, settings: DqnSettings) -> None:
+        self.optimiser = Optimiser(weights, settings)
+        self.forward = Forward(weights, settings.batch_size)
+        self.backward = Backward(self.forward, self.optimiser.gradient)
+
+
 class DqnLearner(DeepLearner):
+    """Each update trains one random member of the ensemble."""
+
     policy_type = QPolicy
-    settings_type = DqnSettings
     settings: DqnSettings
 
     def __init__(self, blueprint: Blueprint, device: torch.device) -> None:
         super().__init__(blueprint, device)
         self._online, rows = self.policy.networks["q"], self.settings.batch_size
-        self._optimiser = Optimiser(self._online, self.settings)
-        self._now = Forward(self._online, rows)
-        self._backward = Backward(self._now, self._optimiser.gradient)
+        self._members = [_Member(self._online.member(index), self.settings) for index in range(blueprint.members)]
         self._next_online, self._next_target = Forward(self._online, rows), Forward(self.targets["q"], rows)
 
     def explore(self, policy: QPolicy, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
@@ -68,8 +74,9 @@ class DqnLearner(DeepLearner):
         return policy.codec.to_environment(choices)
 
     def learn(self, batch: Batch) -> None:
-        features = self.policy.features
-        features.write(self._now.input, batch.observations)
+        index = int(self.sampling.integers(len(self._members))) if len(self._members) > 1 else 0
+        member, features = self._members[index], self.policy.features
+        features.write(member.forward.input, batch.observations)
         features.write(self._next_target.input, batch.next_observations)
         actions = self.tensor(batch.actions).view(1, -1, 1)
 
@@ -83,13 +90,17 @@ class DqnLearner(DeepLearner):
             return legal(self._next_online())
 
         next_target = legal(self._next_target())
-        estimates = self._now().gather(2, actions).squeeze(2)
-        slopes = self.loss_slopes(batch, estimates, next_target, next_online)
-        self._backward.d_output.zero_().scatter_(2, actions, slopes.unsqueeze(2))
-        self._backward()
-        self._optimiser.step(self.rate(self.settings.learning_rate))
+        estimates = member.forward().gather(2, actions).squeeze(2)
+        slopes = self.loss_slopes(batch, estimates, next_target, next_online, index)
+        member.backward.d_output.zero_().scatter_(2, actions, slopes.unsqueeze(2))
+        member.backward()
+        member.optimiser.step(self.rate(self.settings.learning_rate))
         if (self.updates + 1) % self.settings.target_period == 0:
             self.targets["q"].flat.copy_(self._online.flat)
 
     def optimiser_arrays(self) -> dict[str, Tensor]:
-        return self._optimiser.named("optimiser.q")
+        return {
+            name: array
+            for index, member in enumerate(self._members)
+            for name, array in member.optimiser.named(f"optimiser.q{index or ''}").items()
+        }

@@ -6,12 +6,13 @@ interleave in any way.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 
 from agentd.learners.base import Transitions
+from agentd.learners.frames import Frames
 from agentd_client.layout import Observations, Part
 
 
@@ -47,13 +48,15 @@ class _Column:
 
 
 class Replay:
-    def __init__(self, capacity: int, parts: list[Part], controls: int, choices: int) -> None:
-        """Actions are `controls` floats or, if that is 0, one of `choices`."""
+    def __init__(self, capacity: int, parts: list[Part], controls: int, choices: int, stacked: bool = False) -> None:
+        """Actions are `controls` floats or, if that is 0, one of `choices`. `stacked` frames are the only part."""
         self.capacity = capacity
         self.added = 0
         self.has_masks = False
+        self._frames = Frames(capacity, parts[0]) if stacked else None
         self._observations, self._next_observations = (
-            [_Column(capacity, part.shape, part.dtype, part.is_binary) for part in parts] for _ in range(2)
+            [_Column(capacity, part.shape, part.dtype, part.is_binary) for part in parts if not stacked]
+            for _ in range(2)
         )
         self._next_illegal = _Column(capacity, (choices,), np.dtype(bool), binary=True)
         self._actions = np.zeros((capacity, controls), np.float32) if controls else np.zeros(capacity, np.int64)
@@ -63,17 +66,20 @@ class Replay:
         self._links = np.zeros(capacity, np.int64)
 
     def __len__(self) -> int:
-        return min(self.added, self.capacity)
+        return self.added - self._frames.oldest_row if self._frames else min(self.added, self.capacity)
 
     def add(self, transitions: Transitions) -> None:
         """Takes actions in the learner's units."""
         first, count = self.added, len(transitions.rewards)
         start = first % self.capacity
         rows = slice(start, start + count) if start + count <= self.capacity else self._rows(first, count)
-        for column, values in zip(self._observations, transitions.observations, strict=True):
-            column.write(rows, values)
-        for column, values in zip(self._next_observations, transitions.next_observations, strict=True):
-            column.write(rows, values)
+        if self._frames:
+            self._frames.add(first, transitions)
+        else:
+            for column, values in zip(self._observations, transitions.observations, strict=True):
+                column.write(rows, values)
+            for column, values in zip(self._next_observations, transitions.next_observations, strict=True):
+                column.write(rows, values)
         if transitions.next_masks is not None:
             self.has_masks = True
             self._next_illegal.write(rows, ~transitions.next_masks & ~transitions.terminated[:, None])
@@ -90,15 +96,21 @@ class Replay:
                 self._links[trail.last % self.capacity] = number - trail.last
             trail.last = number
 
-    def sample(self, size: int, n_step: int, gamma: float, generator: np.random.Generator) -> Batch:
-        rows = generator.integers(len(self), size=size)
+    def sample(
+        self, size: int, n_step: int, gamma: float, generator: np.random.Generator, newest: int | None = None
+    ) -> Batch:
+        """Uniformly from all the rows, or from that many of the `newest`."""
+        count = min(len(self), newest or self.capacity)
+        rows = generator.integers(count, size=size)
+        if count < min(self.added, self.capacity):
+            rows = (self.added - count + rows) % self.capacity
         rewards, discounts, last = _follow(rows, self._links, self._rewards, self._terminated, n_step, gamma)
         return Batch(
-            [column.read(rows) for column in self._observations],
+            self._read(rows, after=False),
             self._actions.take(rows, axis=0),
             rewards,
             discounts,
-            [column.read(last) for column in self._next_observations],
+            self._read(last, after=True),
             self._next_illegal.read(last).view(bool) if self.has_masks else None,
         )
 
@@ -108,14 +120,34 @@ class Replay:
 
     def newest_observations(self, count: int) -> Observations:
         count = min(count, len(self))
-        return [column.read(self._rows(self.added - count, count)) for column in self._observations]
+        return self._read(self._rows(self.added - count, count), after=False)
 
     def named(self) -> dict[str, np.ndarray]:
         """Views of the rows in use."""
-        return {f"replay.{name}": array[: len(self)] for name, array in self._arrays().items()}
+        arrays = {name: array[: self.added] for name, array in self._arrays().items()}
+        frames = self._frames.named(self.added) if self._frames else {}
+        return {f"replay.{name}": array for name, array in (arrays | frames).items()}
 
-    def bytes_per_row(self) -> int:
-        return sum(array[:1].nbytes for array in self._arrays().values())
+    def counters(self) -> dict[str, Any]:
+        """What `named` leaves out. A resume needs these first, since they size the views."""
+        frames = {"frames": [self._frames.written, self._frames.oldest_row]} if self._frames else {}
+        return {"added": self.added, "has_masks": self.has_masks, **frames}
+
+    def set_counters(self, values: dict[str, Any]) -> None:
+        self.added, self.has_masks = values["added"], values["has_masks"]
+        if self._frames:
+            self._frames.written, self._frames.oldest_row = values["frames"]
+
+    @classmethod
+    def bytes_for(cls, capacity: int, parts: list[Part], controls: int, choices: int, stacked: bool = False) -> int:
+        """Once full."""
+        row = sum(array.nbytes for array in cls(1, [] if stacked else parts, controls, choices)._arrays().values())
+        return capacity * row + (Frames.bytes_for(capacity, parts[0]) if stacked else 0)
+
+    def _read(self, rows: np.ndarray, after: bool) -> Observations:
+        if self._frames:
+            return [self._frames.read(rows, after)]
+        return [column.read(rows) for column in (self._next_observations if after else self._observations)]
 
     def _rows(self, first: int, count: int) -> np.ndarray:
         return np.arange(first, first + count) % self.capacity

@@ -31,15 +31,42 @@ class Settings(BaseModel):
     schedule_steps: Count = Field(ge=1)
     """Steps over which schedules fall to their floors, where they then stay."""
     tau: float = Field(1.0, ge=0)
-    """How sharply adaptive alternation prefers the target with the smaller TD error."""
+    """How sharply adaptive alternation prefers the smaller TD error, or softmax the larger value."""
     m: Count = Field(4, ge=1)
     """Optimistic targets in each cycle of fixed alternation."""
     n: Count = Field(4, ge=1)
     """Pessimistic targets in each cycle of fixed alternation."""
+    members: int = Field(1, ge=1, le=1000)
+    """Tables, Q networks or critics in the ensemble."""
+    subset: int = Field(2, ge=2)
+    """Random members that the minimum spans. AdaEQ starts with this many."""
+    beta: float = Field(2.0, ge=0, le=1e6)
+    """How far self-correction moves the choice of action toward the previous estimates."""
+    c: float = Field(1.0, ge=1e-9, le=1e9)
+    """In reward units: the gap at which weighted double weighs both alike, or the error that AdaEQ tolerates."""
     pacing: Literal["lockstep", "background"] = "lockstep"
     """Whether a step waits for the updates that it makes due, or they run behind it."""
     max_lag: Count = Field(256, ge=1)
     """Background pacing: the most updates that may be due. Any more are skipped."""
+
+
+class TabularSettings(Settings):
+    clock: Literal["visits", "updates"] = "visits"
+    """What fixed alternation counts: the updated table's visits to (s, a), or all updates."""
+    learning_rate: float = Field(1.0, gt=0, le=1)
+    """The step size of an entry's first update."""
+    rate_exponent: float = Field(ge=0, le=1)
+    """An entry's n-th update has the step size learning_rate / n^this."""
+    final_learning_rate: float = Field(ge=0, le=1)
+    """The floor of the step size."""
+    epsilon_exponent: float = Field(0.5, ge=0)
+    """On the n-th visit to a state, the chance of a random action is at least 1 / n^this."""
+    final_epsilon: float = Field(ge=0, le=1)
+    """The floor of that chance."""
+    exploration_steps: Count = Field(ge=0)
+    """Steps over which the floor falls from 1 to `final_epsilon`."""
+    initial_deviation: float = Field(0.01, ge=0, le=1e9)
+    """Entries start as normal draws around 0, with this deviation."""
 
 
 class DeepSettings(Settings):
@@ -53,6 +80,10 @@ class DeepSettings(Settings):
     """Standardise numeric observations by their running mean and deviation."""
     reward_scale: float = Field(1.0, ge=1e-9, le=1e9)
     """Factor on rewards inside the learner. Values are always reported in the environment's units."""
+    clip_rewards: bool = False
+    """Learn from rewards clipped to [-1, 1], as is usual on Atari. Values are then in those units; scores never."""
+    stacked_frames: bool = False
+    """Observations slide over frames along their first axis, so the replay stores each frame once."""
     batch_size: int = Field(ge=1, le=65536)
     """Transitions in one update."""
     replay_size: Count = Field(ge=1)

@@ -5,4 +5,7 @@ from gymnasium import Space, spaces
 
 def default_algorithm(observation_space: Space, action_space: Space) -> str:
     """The adaptive algorithm that suits the spaces."""
-    return "adaaddpg" if isinstance(action_space, spaces.Box) else "adaadqn"
+    if isinstance(action_space, spaces.Box):
+        return "adaaddpg"
+    is_table = isinstance(observation_space, spaces.Discrete) and isinstance(action_space, spaces.Discrete)
+    return "adaaq" if is_table else "adaadqn"

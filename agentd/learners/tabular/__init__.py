@@ -1,0 +1,1 @@
+"""The tabular family, in numba. None of it imports torch."""

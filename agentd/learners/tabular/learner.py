@@ -1,0 +1,144 @@
+"""A tabular agent as hosting sees it."""
+
+import copy
+import math
+from typing import Any, Self
+
+import numpy as np
+from gymnasium import Space
+
+from agentd.learners.actions import Choices
+from agentd.learners.base import Arrays, Blueprint, Learner, Policy, Saved, Transitions, copy_into
+from agentd.learners.tabular import steps
+from agentd.learners.tabular.steps import Method, Tables
+from agentd_client.layout import FLOAT32_MAX, Layout, Observations
+
+_DIAGNOSTICS_WEIGHT = 0.001
+
+
+class States:
+    """Numbers the observations of a space whose parts are all Discrete or MultiDiscrete."""
+
+    def __init__(self, space: Space) -> None:
+        self._parts = [Choices(part.space) for part in Layout(space).parts]
+        # The cap is far past any memory, and keeps the size within what a message can state.
+        self.count = min(math.prod(part.count for part in self._parts), 2**80)
+
+    def number(self, observations: Observations) -> np.ndarray:
+        numbers: Any = 0
+        for part, array in zip(self._parts, observations, strict=True):
+            numbers = numbers * part.count + part.from_environment(array)
+        return numbers
+
+
+class TablePolicy(Policy):
+    """The mean of the learner's tables."""
+
+    def __init__(self, blueprint: Blueprint, device: object) -> None:
+        self.states, self.codec = States(blueprint.observation_space), Choices(blueprint.action_space)
+        self.table = np.zeros((self.states.count, self.codec.count))
+        self.cost = self.codec.count
+
+    def act(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
+        values = self.table[self.states.number(observations)]
+        return self.codec.to_environment((values if masks is None else np.where(masks, values, -np.inf)).argmax(1))
+
+    def values(self, observations: Observations, actions: np.ndarray) -> np.ndarray:
+        values = self.table[self.states.number(observations), self.codec.from_environment(actions)]
+        return values.clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32)
+
+    def snapshot(self) -> Self:
+        twin = copy.copy(self)
+        twin.table = self.table.copy()
+        return twin
+
+    def arrays(self) -> Arrays:
+        return {"q": self.table}
+
+
+class TabularLearner(Learner):
+    """Learns each transition as it arrives: an update is cheaper than a place in a queue, so none is skipped."""
+
+    policy_type = TablePolicy
+    policy: TablePolicy
+
+    def __init__(self, blueprint: Blueprint, device: object) -> None:
+        self.steps = self.updates = 0
+        self.policy = TablePolicy(blueprint, device)
+        self._method = Method.of(blueprint.rule, blueprint.settings)
+        self._alternates = blueprint.rule.pessimistic is not None
+        states, actions = self.policy.table.shape
+        self.tables = Tables.fresh(states, blueprint.members, actions, blueprint.settings, blueprint.seed)
+        self.policy.table = self.tables.mean
+        self._recent: dict[str, float] = {}
+        self._announced = False
+        # So that no client's step waits for the compiler.
+        scratch = Tables.fresh(1, blueprint.members, 1, blueprint.settings, 0)
+        steps.choose(scratch, self._method, 0, scratch.mean[0])
+        steps.learn(scratch, self._method, 0, 0, 0.0, 0, False, scratch.values[0], scratch.previous[0])
+
+    @classmethod
+    def memory(cls, blueprint: Blueprint) -> tuple[int, int]:
+        states, actions = States(blueprint.observation_space).count, Choices(blueprint.action_space).count
+        policy = 8 * states * actions
+        # Background pacing holds up to two snapshots.
+        return policy, Tables.size(states, blueprint.members, actions) + 2 * policy
+
+    def explore(self, policy: TablePolicy, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
+        choices = []
+        for row, state in enumerate(policy.states.number(observations).tolist()):
+            legal = np.arange(policy.codec.count) if masks is None else np.flatnonzero(masks[row])
+            choices.append(legal[steps.choose(self.tables, self._method, state, policy.table[state, legal])])
+        return policy.codec.to_environment(np.array(choices))
+
+    def observe(self, transitions: Transitions) -> int:
+        tables, number, masks = self.tables, self.policy.states.number, transitions.next_masks
+        columns = (
+            number(transitions.observations),
+            self.policy.codec.from_environment(transitions.actions),
+            transitions.rewards.astype(np.float64),
+            number(transitions.next_observations),
+            transitions.terminated,
+        )
+        for row, transition in enumerate(zip(*(column.tolist() for column in columns), strict=True)):
+            state, action, _, next_state, terminated = transition
+            ahead = [tables.values[next_state], tables.previous[next_state]]
+            if masks is not None and not terminated:
+                ahead = [array.compress(masks[row], axis=1) for array in ahead]
+            optimistic = steps.learn(tables, self._method, *transition, *ahead)
+            self.updates += 1
+            self._track("mean_q", tables.mean.item(state, action))
+            if self._alternates:
+                self._track("optimistic_share", optimistic)
+        self.steps += len(transitions.rewards)
+        # Hosting takes a new snapshot after each `update`, so one is due for all that has changed.
+        due, self._announced = not self._announced, True
+        return int(due)
+
+    def update(self) -> None:
+        self._announced = False
+
+    def _track(self, name: str, value: float) -> None:
+        mean = self._recent.get(name, value)
+        self._recent[name] = mean + max(_DIAGNOSTICS_WEIGHT, 1 / self.updates) * (value - mean)
+
+    def diagnostics(self) -> dict[str, float]:
+        return dict(self._recent)
+
+    def _arrays(self) -> Arrays:
+        return {f"tables.{name}": array for name, array in self.tables._asdict().items() if name != "mean"}
+
+    def state(self) -> tuple[Arrays, dict[str, Any]]:
+        return self._arrays(), {"recent": self.diagnostics()}
+
+    def restore(self, arrays: Saved, values: dict[str, Any]) -> None:
+        self._recent = dict(values["recent"])
+        copy_into(self._arrays(), arrays)
+
+    def adopt(self, policy_arrays: Saved, steps: int, updates: int) -> None:
+        tables, first = self.tables, self.tables.mean.copy()
+        self.policy.load(policy_arrays)
+        self.steps, self.updates, tables.updates[0] = steps, updates, updates
+        # An agent that was only just created keeps its independent first tables.
+        if not np.array_equal(first, tables.mean):
+            tables.values[:] = tables.previous[:] = tables.mean[:, None]

@@ -1,0 +1,176 @@
+"""Choosing an action, and learning from one transition. Hosted agents and simulated runs both call these."""
+
+from functools import lru_cache
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from agentd import targets
+from agentd.learners.rules import Rule
+from agentd.learners.settings import TabularSettings
+from agentd.learners.tabular.draws import below, below_sigmoid, compiled, inlined, uniform, unsigned
+from agentd.learners.tabular.rules import Lookahead, argmax, total, value_by
+
+_optimistic_turn, _next_subsets = inlined(targets.optimistic_turn), inlined(targets.next_subsets)
+
+# A measured return ends once the rewards still to come would weigh less than this.
+_TAIL_WEIGHT = 0.005
+_NONE = -1
+# A power would take a third of an update's time, so this many step sizes are worked out ahead.
+_LISTED_RATES = 2**20
+
+
+class Method(NamedTuple):
+    """A rule and its settings, in the form that compiled code takes."""
+
+    value: int
+    pessimistic: int
+    adaptive: bool
+    adapts_subset: bool
+    counts_visits: bool
+    decay: np.ndarray
+    gamma: float
+    tau: float
+    m: int
+    n: int
+    beta: float
+    c: float
+    learning_rate: float
+    rate_exponent: float
+    final_learning_rate: float
+    epsilon_exponent: float
+    final_epsilon: float
+    exploration_steps: int
+
+    @classmethod
+    def of(cls, rule: Rule, settings: TabularSettings) -> Self:
+        pessimistic = _NONE if rule.pessimistic is None else rule.pessimistic
+        plain = {name: cls.__annotations__[name](value) for name, value in settings if name in cls._fields}
+        flags = rule.adaptive, rule.adapts_subset, settings.clock == "visits"
+        return cls(rule.value, pessimistic, *flags, _decay(settings.rate_exponent), **plain)
+
+
+@lru_cache(maxsize=4)
+def _decay(exponent: float) -> np.ndarray:
+    return np.arange(1.0, _LISTED_RATES + 1) ** -exponent
+
+
+class Tables(NamedTuple):
+    """All that a tabular learner remembers."""
+
+    mean: np.ndarray  # [states, actions]: the policy
+    values: np.ndarray  # [states, members, actions], as are the next two
+    previous: np.ndarray  # each entry before its last update
+    counts: np.ndarray
+    visits: np.ndarray  # [states]
+    order: np.ndarray  # the members, shuffled so that the first few are a random subset
+    updates: np.ndarray
+    subset: np.ndarray
+    probe: np.ndarray  # see `_measure_error`
+    exploring: np.ndarray
+    learning: np.ndarray
+
+    @classmethod
+    def fresh(cls, states: int, members: int, actions: int, settings: TabularSettings, seed: int) -> Self:
+        generator = np.random.default_rng(seed)
+        values = generator.normal(0, settings.initial_deviation, (states, members, actions))
+        exploring, learning = generator.integers(2**64, size=(2, 1), dtype=np.uint64)
+        return cls(
+            mean=values.mean(1),
+            values=values,
+            previous=values.copy(),
+            counts=np.zeros(values.shape, np.int64),
+            visits=np.zeros(states, np.int64),
+            order=np.arange(members),
+            updates=np.zeros(1, np.int64),
+            subset=np.array([settings.subset]),
+            probe=np.zeros(3),
+            exploring=exploring,
+            learning=learning,
+        )
+
+    @staticmethod
+    def size(states: int, members: int, actions: int) -> int:
+        """In bytes."""
+        return 8 * states * (actions * (1 + 3 * members) + 1)
+
+
+@compiled
+def choose(tables: Tables, method: Method, state: int, values: np.ndarray) -> int:
+    """An epsilon-greedy index into `values`, the legal actions' estimates in `state`."""
+    visits, coin = tables.visits[unsigned(state)] + 1, uniform(tables.exploring)
+    # The paper's exponent is the usual one, and a power costs as much as the rest of the choice.
+    rare = coin * coin * visits < 1 if method.epsilon_exponent == 0.5 else coin < visits**-method.epsilon_exponent
+    early = (1 - coin) * method.exploration_steps > (1 - method.final_epsilon) * tables.updates[0]
+    if rare or early or coin < method.final_epsilon:
+        return unsigned(below(tables.exploring, len(values)))
+    return argmax(values)
+
+
+@compiled
+def learn(
+    tables: Tables,
+    method: Method,
+    state: int,
+    action: int,
+    reward: float,
+    next_state: int,
+    terminated: bool,
+    next_values: np.ndarray,
+    next_previous: np.ndarray,
+) -> bool:
+    """Updates one random table. Returns whether the target was the rule's first, optimistic one.
+
+    The last two arguments are the legal actions' columns of `values` and `previous` in `next_state`.
+    """
+    members, random = len(tables.order), tables.learning
+    # One draw serves twice: its whole part picks the table, and its fraction is independent of that.
+    draw = uniform(random) * members
+    state, action, member = unsigned(state), unsigned(action), unsigned(int(draw))
+    estimate, count = tables.values[state, member, action], tables.counts[state, member, action]
+    discount = 0.0 if terminated else method.gamma
+    best, subset, knobs = argmax(next_values[member]), tables.subset[0], (method.tau, method.beta, method.c)
+    at = Lookahead(next_values, next_previous, member, best, subset, tables.order, random, *knobs)
+
+    optimistic = True
+    if method.pessimistic != _NONE and not method.adaptive:
+        optimistic = _optimistic_turn(count if method.counts_visits else tables.updates[0], method.m, method.n)
+    error = reward + discount * value_by(method.value if optimistic else method.pessimistic, at) - estimate
+    if method.adaptive:
+        low = reward + discount * value_by(method.pessimistic, at) - estimate
+        optimistic = below_sigmoid(draw - int(draw), method.tau * (abs(low) - abs(error)))  # Eq. 6
+        # A branch here would be mispredicted half the time.
+        error = optimistic * error + (not optimistic) * low
+    if method.adapts_subset:
+        _measure_error(tables, method, state, action, reward, next_state, discount)
+
+    decay = method.decay[unsigned(count)] if count < _LISTED_RATES else (count + 1) ** -method.rate_exponent
+    rate = max(method.final_learning_rate, method.learning_rate * decay)
+    tables.previous[state, member, action] = estimate
+    tables.values[state, member, action] = estimate + rate * error
+    tables.mean[state, action] = total(tables.values[state], action) * (1 / members)
+    tables.counts[state, member, action] = count + 1
+    tables.visits[state] += 1
+    tables.updates[0] += 1
+    return optimistic
+
+
+@inlined
+def _measure_error(
+    tables: Tables, method: Method, state: int, action: int, reward: float, next_state: int, discount: float
+) -> None:
+    """AdaEQ: compares one estimate with the return that follows it, then redraws the subset's size.
+
+    The probe waits in the state that it has reached, and any step from there carries it on. States
+    are Markov, so that is a true trajectory however episodes are interleaved or cut.
+    """
+    error, weight, waiting_in = tables.probe[0], tables.probe[1], tables.probe[2]
+    if not weight:
+        error, weight = tables.mean[state, action], 1.0
+    elif state != waiting_in:
+        return
+    error, weight = error - weight * reward, weight * discount
+    if weight < _TAIL_WEIGHT:
+        fewest, most = _next_subsets(tables.subset[0], len(tables.order), error > method.c)
+        tables.subset[0], weight = fewest + below(tables.learning, most - fewest + 1), 0.0
+    tables.probe[0], tables.probe[1], tables.probe[2] = error, weight, next_state
