@@ -18,6 +18,10 @@ Judged = Annotated[
     typer.Option(metavar="NAME[@VERSION]", help="Default: the policy that ships for this environment."),
 ]
 Episodes = Annotated[int, typer.Option(min=1, max=1_000_000, help="Episodes to play.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="A setting; see `harness algos NAME`."),
+]
 Seed = Annotated[int, typer.Option(min=0, help="Chooses the episodes.")]
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
