@@ -45,7 +45,8 @@ def discounted_returns(rewards: Sequence[float], gamma: float) -> np.ndarray:
     return np.fromiter(backwards, float, len(rewards))[::-1]
 
 
-def measure(episodes: Sequence[Episode], gamma: float) -> Bias:
+def measure(episodes: Sequence[Episode], gamma: float, clipped: bool = False) -> Bias:
+    """`clipped` says that the agent learned rewards clipped to [-1, 1], so those are what it estimates."""
     # The same steps count in every episode, even in one that terminated: keeping late steps only from
     # the episodes that happened to end would invent a bias.
     cut = min((len(episode.rewards) for episode in episodes if not episode.terminated), default=None)
@@ -59,9 +60,12 @@ def measure(episodes: Sequence[Episode], gamma: float) -> Bias:
     # Steps are pooled: a mean of episodes' means would overweight the short, unlucky ones.
     counts = [min(usable, len(episode.rewards)) for episode in episodes]
     estimates = np.array([sum(episode.estimates[:usable]) for episode in episodes])
-    returns = np.array([discounted_returns(episode.rewards, gamma)[:usable].sum() for episode in episodes])
+    rewards = (np.clip(episode.rewards, -1, 1).tolist() if clipped else episode.rewards for episode in episodes)
+    returns = np.array([discounted_returns(seen, gamma)[:usable].sum() for seen in rewards])
     steps = sum(counts)
-    note = f"episodes are cut at {cut:,} steps, so only each one's first {usable:,} count" if usable < limit else ""
+    notes = [f"episodes are cut at {cut:,} steps, so only each one's first {usable:,} count"] if usable < limit else []
+    if clipped:
+        notes.append("its rewards are clipped to [-1, 1], as the agent learned them")
     return Bias(
         mean=float((estimates - returns).sum() / steps),
         ci=ratio_interval((estimates - returns).tolist(), counts),
@@ -69,5 +73,5 @@ def measure(episodes: Sequence[Episode], gamma: float) -> Bias:
         mean_discounted_return=float(returns.sum() / steps),
         gamma=gamma,
         steps=steps,
-        note=note,
+        note="; ".join(notes),
     )

@@ -97,5 +97,5 @@ def evaluate(
         ci=mean_interval(returns),
         step_cap=envs[0].limit if capped else None,
         capped_episodes=sum(episode.hit_limit for episode in played) if capped else 0,
-        bias=bias.measure(played, gamma),
+        bias=bias.measure(played, gamma, clipped=agent.spec.settings.get("clip_rewards", False)),
     )

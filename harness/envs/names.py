@@ -16,4 +16,12 @@ SHORT_NAMES = {
     "ant": ShortName("Ant-v5", 500_000),
     "breakout": ShortName("MinAtar/Breakout-v0", 1_000_000, 32),
     "asterix": ShortName("MinAtar/Asterix-v0", 3_000_000, 32),
+    "freeway": ShortName("MinAtar/Freeway-v0", 1_000_000, 32),
+    "seaquest": ShortName("MinAtar/Seaquest-v0", 3_000_000, 32),
+    "space-invaders": ShortName("MinAtar/SpaceInvaders-v0", 1_000_000, 32),
+    "pixelcopter": ShortName("Pixelcopter-v0", 1_000_000, 8),
+    "bandit": ShortName("Bandit-v0", 10_000),
+    "roulette": ShortName("Roulette-v0", 1_000_000),
+    "gridworld-3": ShortName("Gridworld3x3-v0", 50_000),
+    "gridworld-4": ShortName("Gridworld4x4-v0", 50_000),
 }

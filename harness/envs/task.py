@@ -17,7 +17,7 @@ import gymnasium as gym
 from gymnasium.wrappers import TimeLimit
 
 from agentd_client import AgentError, InvalidInput, limits
-from harness.envs import minatar
+from harness.envs import atari, minatar
 from harness.envs.names import SHORT_NAMES, ShortName
 
 # Episodes of an environment that has no time limit are cut here.
@@ -85,7 +85,17 @@ class Task:
     @property
     def label(self) -> str:
         """The same for a short name and its id."""
-        return next((name for name, short in SHORT_NAMES.items() if short.id == self.name), self.name)
+        identifier = self.name.removeprefix("harness.envs:")
+        return next((name for name, short in SHORT_NAMES.items() if short.id == identifier), self.name)
+
+    @property
+    def is_atari(self) -> bool:
+        return self.name.removeprefix("ale_py:").startswith(atari.PREFIX)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What a new agent for this task has by default, beyond its recipe."""
+        return {"clip_rewards": True} if self.is_atari else {}
 
     @property
     def short(self) -> ShortName | None:
@@ -119,13 +129,16 @@ class Task:
         identifier = self.short.id if self.short else self.name
         if identifier.startswith("MinAtar/"):
             minatar.register()
+        elif self.is_atari:
+            atari.register()
         elif ":" in identifier and "" not in sys.path:
             # As `python -m` would, find a module in the current folder.
             sys.path.append("")
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*is out of date")
-                env = gym.make(identifier, **{"disable_env_checker": True, **arguments})
+                make: Any = atari.make if self.is_atari else gym.make
+                env = make(identifier, **{"disable_env_checker": True, **arguments})
         except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv):
             raise self._unknown() from None
         except gym.error.Error as error:
