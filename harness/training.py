@@ -87,7 +87,7 @@ def _open_agent(host: Host, plan: Plan, env: Environment) -> tuple[Agent, int]:
         agent = host.agent(f"{name}@latest")
     except NotFound:
         goal = plan.steps or (task.short.steps if task.short else DEFAULT_STEPS)
-        settings = {"schedule_steps": goal, **plan.settings}
+        settings = {"schedule_steps": goal, **task.settings, **plan.settings}
         recipe = plan.recipe or "tuned"
         host.create(name, algorithm, *spaces, seed=plan.seed or 0, recipe=recipe, settings=settings, labels=labels)
         return host.agent(f"{name}@latest"), goal
