@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 from harness import options, terminal
-from harness.envs.names import SHORT_NAMES
 from harness.options import Env, EnvArgs, Envs, Episodes, Judged, MaxSteps, Seed
+from harness.reproduce import cli as reproduce
 from harness.terminal import Device, Json, Server, Store, open_host, print_json
 
 app = terminal.make_app("Train agents on Gymnasium environments, and judge their scores and Q-value bias.")
@@ -75,10 +75,7 @@ def train(
     steps: Annotated[int | None, _count("Steps in all. Default: see `harness envs`.")] = None,
     envs: Envs = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Seeds the agent and its episodes. Default: 0.")] = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="A setting; see `harness algos NAME`."),
-    ] = None,
+    settings: options.Settings = None,
     eval_every: Annotated[int | None, _count("Steps between evaluations. Default: a tenth of the run.")] = None,
     eval_episodes: Annotated[int, typer.Option(min=0, help="Episodes in each; 0 for no evaluations.")] = 5,
     env_arg: EnvArgs = None,
@@ -131,16 +128,22 @@ def _stop_on_signals() -> Callable[[], bool]:
     return stop.is_set
 
 
+app.add_typer(reproduce.app, name="reproduce")
+
+
 @app.command("envs")
 def list_envs(json: Json = False) -> None:
     """List the short names of environments."""
+    from harness.envs.names import SHORT_NAMES
+
     if json:
         return print_json({"envs": [{"name": name, **short._asdict()} for name, short in SHORT_NAMES.items()]})
     rows = [(name, short.id, f"{short.steps:,}", short.envs) for name, short in SHORT_NAMES.items()]
     terminal.print_table("", ["name", "Gymnasium id", ">default --steps", ">default --envs"], rows)
     terminal.output.print(
         "\n--env also takes any Gymnasium id (CartPole-v1), module:Id or file.py:factory. "
-        "Those train for 100,000 steps on one environment by default."
+        "Those train for 100,000 steps on one environment by default. "
+        "Atari games (ALE/Asterix-v5) need the atari extra."
     )
 
 

@@ -1,4 +1,6 @@
-"""The harness's one link to agentd: opening a host, and the conventions that both commands share."""
+"""The harness's one link to agentd: hosts, simulated runs, and the conventions that both commands share."""
+
+from typing import Any
 
 from agentd.terminal import (
     Device,
@@ -32,4 +34,12 @@ __all__ = [
     "print_table",
     "run",
     "say",
+    "simulation",
 ]
+
+
+def simulation(algorithm: str, settings: dict[str, Any], model: Any) -> Any:
+    """An `agentd.simulation.Simulation`. Imported late, since `--help` should not wait for numba."""
+    from agentd.simulation import Simulation
+
+    return Simulation(algorithm, settings, model)

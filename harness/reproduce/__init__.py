@@ -1,0 +1,1 @@
+"""The paper's tabular experiments, run again."""
