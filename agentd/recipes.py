@@ -51,7 +51,7 @@ _PAPER_ACTOR_CRITIC = {
     "schedule_steps": 300_000,
 }
 
-_TUNED_TABULAR = {"rate_exponent": 0.5, "final_learning_rate": 0.01, "final_epsilon": 0.01, "schedule_steps": 100_000}
+_TUNED_TABULAR = {"rate_exponent": 0.4, "final_learning_rate": 0.01, "final_epsilon": 0.1, "schedule_steps": 100_000}
 _TUNED = {"layer_norm": True, "normalise_observations": True}
 _TUNED_DQN = {
     "vector": {

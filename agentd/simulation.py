@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from agentd import algorithms
-from agentd.learners.tabular.draws import compiled, unsigned
+from agentd.learners.tabular.compiling import compiled, unsigned
 from agentd.learners.tabular.rules import argmax
 from agentd.learners.tabular.steps import Method, Tables, choose, learn
 from agentd_client.errors import InvalidInput

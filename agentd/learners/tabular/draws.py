@@ -4,16 +4,10 @@ A NumPy generator would cost more to hand to compiled code than a whole update d
 """
 
 import math
-from typing import Any
 
 import numpy as np
-from numba import njit
 
-# Counting references to arrays would double the cost of a step, and nothing here allocates.
-inlined = njit(_nrt=False, forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
-compiled = njit(_nrt=False, forceinline=True, error_model="numpy", cache=True, nogil=True)
-# An index of this type is not checked for being negative.
-unsigned: Any = np.uintp
+from agentd.learners.tabular.compiling import inlined, unsigned
 
 _BINS = 1024
 _EDGE_LOGITS = np.array([-math.inf, *(math.log(edge / (_BINS - edge)) for edge in range(1, _BINS)), math.inf])

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agentd.learners.tabular.draws import below, inlined, unsigned
+from agentd.learners.tabular.compiling import inlined, unsigned
+from agentd.learners.tabular.draws import below
 
 
 class Lookahead(NamedTuple):
