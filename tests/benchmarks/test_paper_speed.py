@@ -1,0 +1,65 @@
+"""The compiled tabular loop, Pixelcopter, and the memory of Atari's replay."""
+
+import gymnasium as gym
+import numpy as np
+import psutil
+import pytest
+
+from agentd.algorithms import ALGORITHMS, TABULAR
+from agentd.learners.base import Trail, Transitions
+from agentd.learners.replay import Replay
+from agentd.simulation import Simulation
+from agentd_client.layout import Layout
+from harness.reproduce.published import EXPERIMENTS
+from harness.reproduce.runs import run_seeds
+
+
+def record_rate(benchmark, steps):
+    if benchmark.stats:
+        benchmark.extra_info["steps_per_second"] = round(steps / benchmark.stats["median"])
+
+
+@pytest.mark.parametrize("task", ["bandit", "roulette", "gridworld-4"])
+@pytest.mark.parametrize("algorithm", [name for name, row in ALGORITHMS.items() if row.family is TABULAR])
+def test_two_million_tabular_steps_on_one_core(benchmark, algorithm, task):
+    experiment = EXPERIMENTS[task]
+    model = experiment.make(**experiment.arguments).model
+    simulation = Simulation(algorithm, {"rate_exponent": experiment.rate_exponent}, model)
+    arguments = [experiment.steps], run_seeds(0, 2_000_000 // experiment.steps)
+    curves = benchmark.pedantic(simulation.run, arguments, {"threads": 1}, rounds=5, warmup_rounds=1)
+    record_rate(benchmark, 2_000_000)
+    assert np.isfinite(curves).all()
+
+
+def test_pixelcopter_steps_through_gymnasiums_wrappers(benchmark):
+    env = gym.make("Pixelcopter-v0")
+
+    def play():
+        observation, episodes = env.reset(seed=0)[0], 0
+        for _ in range(50_000):
+            _, speed, roof, floor, *_ = observation.tolist()
+            observation, _, terminated, truncated, _ = env.step(0 if roof + 8 * speed > floor and speed > 0 else 1)
+            if terminated or truncated:
+                observation, episodes = env.reset()[0], episodes + 1
+        return episodes
+
+    assert benchmark.pedantic(play, rounds=5) > 100
+    record_rate(benchmark, 50_000)
+
+
+@pytest.mark.skipif(psutil.virtual_memory().available < 9e9, reason="needs 9 GB of free memory")
+def test_a_full_atari_replay(benchmark):
+    parts = Layout(gym.spaces.Box(0, 255, (4, 84, 84), np.uint8)).parts
+    frames = np.random.default_rng(0).integers(256, size=(204, 84, 84), dtype=np.uint8)
+    stacks, zeros = frames[np.arange(201)[:, None] + np.arange(4)], np.zeros(200, np.int64)
+    replay, before = Replay(10**6, parts, 0, 9, stacked=True), psutil.Process().memory_info().rss
+
+    def fill():
+        while replay.added < 1_100_000:
+            replay.add(Transitions([stacks[:-1]], zeros, zeros, [stacks[1:]], zeros > 0, None, [Trail()] * 200))
+
+    benchmark.pedantic(fill, rounds=1)
+    record_rate(benchmark, replay.added)
+    benchmark.extra_info["bytes"] = grown = psutil.Process().memory_info().rss - before
+    assert len(replay) == 10**6
+    assert grown < 8e9
