@@ -121,7 +121,7 @@ def to_numpy(arrays: Arrays) -> dict[str, np.ndarray]:
     return plain
 
 
-def _checksum(arrays: Mapping[str, np.ndarray], spec: dict[str, Any]) -> int:
+def checksum(arrays: Mapping[str, np.ndarray], spec: dict[str, Any]) -> int:
     crc = zlib.crc32(json.dumps(spec, sort_keys=True).encode())
     for name in sorted(arrays):
         crc = zlib.crc32(arrays[name].tobytes(), crc)
@@ -130,7 +130,7 @@ def _checksum(arrays: Mapping[str, np.ndarray], spec: dict[str, Any]) -> int:
 
 def export(spec: AgentSpec, checkpoint: Checkpoint) -> bytes:
     arrays, document = to_numpy(checkpoint.policy), spec_to_json(spec)
-    header = _ExportHeader(spec=document, stats=checkpoint.stats, crc32=_checksum(arrays, document))
+    header = _ExportHeader(spec=document, stats=checkpoint.stats, crc32=checksum(arrays, document))
     encoded = np.frombuffer(header.model_dump_json().encode(), np.uint8)
     return safetensors.numpy.save(arrays | {_EXPORT_HEADER: encoded})
 
@@ -139,7 +139,7 @@ def read_export(file: bytes) -> tuple[AgentSpec, Checkpoint]:
     try:
         arrays = safetensors.numpy.load(file)
         header = _ExportHeader.read(arrays.pop(_EXPORT_HEADER).tobytes())
-        if _checksum(arrays, header.spec) != header.crc32:
+        if checksum(arrays, header.spec) != header.crc32:
             raise ValueError("its checksum does not match")
         return spec_from_json(header.spec), Checkpoint(to_numpy(arrays), header.stats)
     except (SafetensorError, KeyError, TypeError, ValueError, Diverged) as error:

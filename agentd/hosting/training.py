@@ -12,6 +12,7 @@ import numpy as np
 
 from agentd.hosting.failures import typed
 from agentd.hosting.formats import Checkpoint
+from agentd.hosting.threads import threads_for
 from agentd.learners.base import Learner, Policy, Transitions
 from agentd_client.errors import AgentError, Diverged, WrongState
 from agentd_client.layout import Observations
@@ -120,7 +121,7 @@ class Lockstep:
 
     @contextmanager
     def _exclusive(self, needs_active: bool = True) -> Iterator[None]:
-        with self._locked():
+        with self._locked(), threads_for(self.learner.policy.cost):
             self._check(needs_active)
             try:
                 yield
