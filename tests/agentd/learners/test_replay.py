@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from gymnasium import spaces
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agentd.learners.base import Trail, Transitions
+from agentd.learners.replay import Replay
+from agentd_client.layout import Layout
+
+SPACE = spaces.Tuple([spaces.Box(0, 1e6, (1,)), spaces.MultiBinary(11)])
+STEPS = st.tuples(st.integers(0, 2), st.sampled_from(["step", "step", "step", "terminated", "truncated"]))
+
+
+def observe(numbers):
+    return [np.float32(numbers)[:, None], (np.array(numbers)[:, None] >> np.arange(11) & 1).astype(np.int8)]
+
+
+@given(
+    st.lists(st.lists(STEPS, min_size=1, max_size=6), min_size=1, max_size=12), st.integers(1, 20), st.integers(1, 5)
+)
+def test_samples_match_a_plain_list_of_episodes(batches, capacity, n_step):
+    """Three clients interleave in a ring that wraps. Transition t pays t, and goes from t to t + 1000."""
+    replay = Replay(capacity, Layout(SPACE).parts, controls=0, choices=3)
+    running = [(Trail(), []) for _ in range(3)]
+    episode_of, endings = [], []
+    for batch in batches:
+        numbers, trails = np.arange(len(endings), len(endings) + len(batch)), []
+        for number, (client, ending) in zip(numbers, batch, strict=True):
+            trail, episode = running[client]
+            trails.append(trail), episode.append(number), episode_of.append(episode), endings.append(ending)
+            if ending != "step":
+                running[client] = Trail(), []
+        terminated = np.array([ending == "terminated" for _, ending in batch])
+        masks = numbers[:, None] % 3 != np.arange(3)
+        replay.add(Transitions(observe(numbers), numbers, numbers, observe(numbers + 1000), terminated, masks, trails))
+
+    sample = replay.sample(200, n_step, 0.5, np.random.default_rng(0))
+    assert set(sample.actions) == set(range(len(endings))[-capacity:])
+    for row, first in enumerate(sample.actions):
+        window = [number for number in episode_of[first] if number >= first][:n_step]
+        last, goes_on = window[-1], endings[window[-1]] != "terminated"
+        assert sample.rewards[row] == pytest.approx(sum(0.5**k * number for k, number in enumerate(window)))
+        assert sample.discounts[row] == goes_on * 0.5 ** len(window)
+        assert sample.next_illegal[row].tolist() == [goes_on and last % 3 == action for action in range(3)]
+        for parts, number in [(sample.observations, first), (sample.next_observations, last + 1000)]:
+            assert [part[row].tolist() for part in parts] == [part[0].tolist() for part in observe([number])]

@@ -1,0 +1,175 @@
+"""Holds each hand-written update to the same update in plain autograd, with torch's own layers and optimisers."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from torch.nn import functional
+
+from agentd import algorithms
+from agentd.learners import kernels
+from agentd.learners.base import Trail, Transitions
+from agentd_client.records import AgentSpec
+
+VECTOR, GRID = spaces.Box(-1, 1, (5,)), spaces.Box(0, 1, (6, 6, 4), bool)
+IMAGE = spaces.Box(0, 255, (44, 44, 2), np.uint8)
+DEVICES = [
+    "compiled",
+    "portable",
+    pytest.param("cuda", marks=[pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA")]),
+]
+
+
+class Reference:
+    def __init__(self, weights):
+        self.layers = weights.architecture.layers
+        self.arrays = {name: array.cpu().clone().requires_grad_() for name, array in weights.arrays.items()}
+        self.members = weights.members
+
+    def __call__(self, inputs, extra=None):
+        return torch.stack([self._member(member, inputs, extra) for member in range(self.members)])
+
+    def _member(self, member, x, extra):
+        for index, layer in enumerate(self.layers):
+            own = {name.split(".")[1]: a[member] for name, a in self.arrays.items() if name.startswith(f"{index}.")}
+            if layer.convolution:
+                filters, size, stride = layer.convolution
+                kernel = own["weight"].view(size, size, -1, filters).permute(3, 2, 0, 1)
+                x = functional.conv2d(x.view(-1, *layer.image).permute(0, 3, 1, 2), kernel, own["bias"], stride)
+                x = x.permute(0, 2, 3, 1).flatten(1)
+            else:
+                x, extra = x if extra is None else torch.cat([x, extra], 1), None
+                x = functional.linear(x, own["weight"].T, own["bias"])
+            if "gain" in own:
+                x = functional.layer_norm(x, x.shape[1:], own["gain"], own["shift"])
+            x = x.relu() if layer.hidden else x
+        return x
+
+    def optimiser(self, settings, rate):
+        common = {"lr": rate, "eps": settings.optimiser_epsilon}
+        if settings.optimiser == "adam":
+            return torch.optim.AdamW(self.arrays.values(), weight_decay=settings.weight_decay, **common)
+        centred = settings.optimiser == "centred-rmsprop"
+        return torch.optim.RMSprop(self.arrays.values(), alpha=settings.square_decay, centered=centred, **common)
+
+    def descend(self, optimiser, loss, settings):
+        optimiser.zero_grad()
+        loss.backward(inputs=list(self.arrays.values()))
+        if settings.max_gradient_norm:
+            torch.nn.utils.clip_grad_norm_(self.arrays.values(), settings.max_gradient_norm)
+        optimiser.step()
+
+    def move_towards(self, other, share):
+        for name, array in self.arrays.items():
+            array.data.lerp_(other.arrays[name].data, share)
+
+    def check(self, weights):
+        for name, array in self.arrays.items():
+            torch.testing.assert_close(weights.arrays[name].cpu(), array.detach(), rtol=1e-3, atol=3e-6)
+
+
+@pytest.fixture(params=DEVICES)
+def make_learner(request, monkeypatch):
+    if request.param == "portable":
+        monkeypatch.setattr("agentd.learners.networks.Kernels", lambda **_: kernels.Kernels(use_compiled=False))
+
+    def make(algorithm, recipe, observations, actions, **settings):
+        # Adam's usual epsilon would blow rounding errors in tiny gradients up to whole steps.
+        settings |= {"hidden": [64, 20], "batch_size": 19, "final_rate_fraction": 1, "optimiser_epsilon": 1e-3}
+        settings |= {"normalise_observations": False, "replay_size": 50}
+        _, kind, blueprint = algorithms.resolve(AgentSpec(algorithm, observations, actions, 1, recipe, settings))
+        learner = kind(blueprint, torch.device("cuda" if request.param == "cuda" else "cpu"))
+        observations.seed(0), actions.seed(0)
+        before, after, taken = (np.array([s.sample() for _ in range(50)]) for s in (*[observations] * 2, actions))
+        rewards = np.random.default_rng(0).normal(0, 3, 50)
+        learner.observe(Transitions([before], taken, rewards, [after], rewards > 2, None, [Trail()] * 50))
+        return learner
+
+    return make
+
+
+def next_batch(learner):
+    """The batch that the next update will draw, and its generator as it then stands."""
+    settings, random = learner.settings, copy.deepcopy(learner.sampling)
+    batch = learner.replay.sample(settings.batch_size, settings.n_step, settings.gamma, random)
+    scale = 255 if learner.policy.features.encoding.is_pixels else 1
+    now, then = (torch.tensor(o[0]).flatten(1).float() / scale for o in (batch.observations, batch.next_observations))
+    rewards = torch.tensor(batch.rewards) * settings.reward_scale
+    return now, torch.tensor(batch.actions), rewards, torch.tensor(batch.discounts), then, random
+
+
+def choose(algorithm, high, low, estimate, update, settings, random):
+    if algorithm.startswith("adaa"):
+        gap = ((low - estimate).abs() - (high - estimate).abs()) / settings.reward_scale
+        return torch.where(torch.tensor(random.random(len(gap), np.float32)) < gap.sigmoid(), high, low)
+    if algorithm.startswith("a"):
+        return high if update % (settings.m + settings.n) < settings.m else low
+    return low if algorithm in ("ddqn", "td3") else high
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "recipe", "observations"),
+    [
+        *((algorithm, "paper", VECTOR) for algorithm in ("dqn", "ddqn", "adqn", "adaadqn")),
+        *(("adaadqn", recipe, space) for recipe in ("paper", "tuned") for space in (GRID, IMAGE)),
+        ("adaadqn", "tuned", VECTOR),
+    ],
+    ids=str,
+)
+def test_dqn_update(make_learner, algorithm, recipe, observations):
+    learner = make_learner(algorithm, recipe, observations, spaces.Discrete(3), target_period=4)
+    settings, weights = learner.settings, learner.policy.networks["q"]
+    online, target = Reference(weights), Reference(weights)
+    optimiser = online.optimiser(settings, settings.learning_rate)
+    for update in range(6):
+        now, actions, rewards, discounts, then, random = next_batch(learner)
+        estimate = online(now)[0].gather(1, actions[:, None])[:, 0]
+        with torch.no_grad():
+            high = rewards + discounts * target(then)[0].max(1).values
+            low = rewards + discounts * target(then)[0].gather(1, online(then)[0].argmax(1, keepdim=True))[:, 0]
+            wanted = choose(algorithm, high, low, estimate, update, settings, random)
+        loss = functional.huber_loss if settings.loss == "huber" else functional.mse_loss
+        online.descend(optimiser, loss(estimate, wanted), settings)
+        if update == 3:
+            target.move_towards(online, 1)
+        learner.update()
+        online.check(weights)
+        target.check(learner.targets["q"])
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "recipe", "observations"),
+    [
+        *((algorithm, "paper", VECTOR) for algorithm in ("ddpg", "td3", "addpg", "adaaddpg")),
+        *(("adaaddpg", "tuned", space) for space in (VECTOR, GRID)),
+        ("td3", "paper", IMAGE),
+    ],
+    ids=str,
+)
+def test_actor_critic_update(make_learner, algorithm, recipe, observations):
+    learner = make_learner(algorithm, recipe, observations, spaces.Box(-1, 1, (2,)), polyak=0.2)
+    settings, networks = learner.settings, learner.policy.networks
+    actor, critics, slow_actor, slow_critics = (Reference(networks[name]) for name in ("actor", "critics") * 2)
+    actor_optimiser = actor.optimiser(settings, settings.actor_learning_rate)
+    critic_optimiser = critics.optimiser(settings, settings.learning_rate)
+    for update in range(6):
+        now, actions, rewards, discounts, then, random = next_batch(learner)
+        estimates = critics(now, actions)[..., 0]
+        with torch.no_grad():
+            noise = torch.tensor(random.standard_normal(actions.shape, np.float32)) * 0.2 * (algorithm != "ddpg")
+            next_actions = (slow_actor if recipe == "paper" else actor)(then)[0].tanh() + noise.clamp(-0.5, 0.5)
+            values = slow_critics(then, next_actions.clamp(-1, 1))[..., 0]
+            high, low = rewards + discounts * values.mean(0), rewards + discounts * values.min(0).values
+            wanted = choose(algorithm, high, low, estimates.mean(0), update, settings, random)
+        critics.descend(critic_optimiser, sum(functional.mse_loss(q, wanted) for q in estimates), settings)
+        if algorithm == "ddpg" or update % 2:
+            judged = critics(now, actor(now)[0].tanh())
+            actor.descend(actor_optimiser, -(judged[0] if algorithm == "td3" else judged).mean(), settings)
+            slow_actor.move_towards(actor, 0.2)
+            slow_critics.move_towards(critics, 0.2)
+        learner.update()
+        actor.check(networks["actor"])
+        critics.check(networks["critics"])
+        slow_critics.check(learner.targets["critics"])

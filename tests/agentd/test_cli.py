@@ -1,0 +1,33 @@
+import pytest
+import torch
+
+from support import LINE, SMALL, TWO, feed, fingerprint, refusal, run, run_json
+
+
+def test_looking_after_an_agent(daemon, name, tmp_path):
+    def agentd(*arguments, **options):
+        return run("agentd", *arguments, "--server", daemon.address, **options)
+
+    with daemon.connect() as host:
+        agent = host.create(name, "dqn", LINE, TWO, settings=SMALL, labels={"env": "[bold]x\x1b[2J"})
+        for score in (2, 1):
+            feed(agent, 2)
+            agent.save(score=score)
+        for listing in (agentd("list", env={"COLUMNS": "200"}).stdout, agentd("show", name).stdout):
+            assert r"[bold]x\x1b[2J" in listing and "\x1b" not in listing
+        assert "version 1" in agentd("publish", f"{name}@best").stdout
+        shown = run_json("agentd", "show", name, "--store", daemon.store)
+        assert (shown["version"], shown["settings"]["hidden"], len(shown["versions"])) == (1, [16], 3)
+
+        agentd("export", name, tmp_path / "file")
+        assert "--force" in agentd("export", name, tmp_path / "file", status=1).stderr
+        agentd("import", tmp_path / "file", "--name", f"{name}-copy")
+        assert fingerprint(host.agent(f"{name}-copy")) == fingerprint(agent)
+        assert "version 0" in agentd("rollback", name).stdout
+        agentd("delete", name)
+        assert "no agent" in agentd("delete", name, status=1).stderr
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a CUDA device")
+def test_serving_on_a_missing_gpu_is_refused():
+    assert "--device cpu" in refusal("agentd", "serve", "--listen", "127.0.0.1:0", "--device", "cuda")

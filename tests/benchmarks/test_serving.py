@@ -1,0 +1,51 @@
+"""Latency from Python, embedded and over loopback."""
+
+import time
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import agentd
+from support import Daemon
+
+OBSERVATION = np.linspace(-1, 1, 11)
+
+
+@pytest.fixture
+def host(transport, tmp_path):
+    if transport == "embedded":
+        with agentd.embedded(device="cpu") as opened:
+            yield opened
+    else:
+        with Daemon(tmp_path, "--device", "cpu") as daemon, daemon.connect() as opened:
+            yield opened
+
+
+def measure(benchmark, report, call, rounds, pause=0.0):
+    benchmark.pedantic(call, setup=lambda: time.sleep(pause) if pause else None, rounds=rounds, warmup_rounds=20)
+    median, p99 = np.percentile(benchmark.stats.stats.data, [50, 99]) * 1e3
+    report("latency", f"median {median:.3f} ms, p99 {p99:.3f} ms")
+
+
+@pytest.mark.parametrize("rows", [1, 64, 4096])
+def test_act(benchmark, report, host, rows):
+    agent, batch = host.agent("hopper"), np.random.default_rng(0).normal(size=(rows, 11))
+    measure(benchmark, report, lambda: agent.act(batch), rounds=100 if rows > 64 else 2000)
+
+
+def test_a_streamed_step(benchmark, report, host):
+    with host.agent("hopper").stream() as stream:
+        stream.start(OBSERVATION)
+        measure(benchmark, report, lambda: stream.step(OBSERVATION, 0.0), rounds=3000)
+
+
+def test_a_step_while_a_background_learner_trains(benchmark, report, host):
+    """At a step every 2 ms, the learner never catches up, so it trains flat out."""
+    settings = {"pacing": "background", "learning_starts": 10, "updates_per_step": 1}
+    agent = host.create("a", "adaaddpg", spaces.Box(-9, 9, (11,)), spaces.Box(-1, 1, (3,)), settings=settings)
+    random = np.random.default_rng(0)
+    with agent.stream(learn=True) as stream:
+        stream.start(OBSERVATION)
+        measure(benchmark, report, lambda: stream.step(random.normal(size=11), 1.0), rounds=3000, pause=0.002)
+        report("updates meanwhile", f"{agent.stats().updates:,}")

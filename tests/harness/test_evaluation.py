@@ -1,0 +1,83 @@
+import gymnasium as gym
+import pytest
+
+import support
+from agentd_client import InvalidInput
+from harness import evaluation, options
+from harness.envs.task import STEP_CAP, Task
+
+gym.register("Endless-v0", support.Counter, max_episode_steps=5, kwargs={"length": -1})
+
+
+def evaluate(agent, task, episodes, envs=1, seed=0):
+    with evaluation.environments(task, envs) as instances:
+        return evaluation.evaluate(agent, task, instances, episodes, seed, lambda: None)
+
+
+def test_parallel_environments_play_the_same_episodes(create):
+    agent, task = create(), Task(f"{support.__file__}:Lottery")
+    alone, *together = (evaluate(agent, task, 20, envs) for envs in (1, 4, 16))
+    assert set(alone.returns) == {1, 100}
+    assert together == [alone, alone]
+
+
+def test_the_shipped_hopper_scores_3000_and_seeds_share_no_episode(host):
+    first, second = (evaluate(host.agent("hopper"), Task("hopper"), 2, 2, seed) for seed in (0, 1))
+    assert min(first.mean_return, second.mean_return) > 3000
+    assert len({*first.returns, *second.returns}) == 4
+    assert first.bias.steps == sum(first.lengths)
+
+
+def test_the_score_stops_at_the_limit_and_the_bias_runs_on(create):
+    result = evaluate(create(gamma=0.5), Task("Endless-v0"), 2)
+    assert (result.returns, result.lengths, result.capped_episodes) == ([15, 15], [5, 5], 0)
+    # From count t, the return is 2t + 4.
+    assert result.bias.mean_discounted_return == pytest.approx(8, rel=0.02)
+
+
+def test_an_environment_that_breaks_past_its_limit_is_still_scored(create):
+    result = evaluate(create(), Task("Endless-v0", {"fails_at": 6}), 3)
+    assert result.returns == [15] * 3
+    assert "cannot tell" in result.bias.note
+
+
+def test_an_environment_that_never_ends_is_capped(create):
+    agent, endless = create(gamma=0.5), (f"{support.__file__}:Counter", {"length": -1})
+    result = evaluate(agent, Task(*endless, max_steps=40), 2)
+    assert (result.lengths, result.step_cap, result.capped_episodes) == ([40, 40], 40, 2)
+    assert Task(*endless).make().limit == STEP_CAP
+
+
+def test_a_minatar_episode_does_not_depend_on_the_one_before():
+    env = Task.named("BreakOut").make()
+
+    def first_frames(last_action):
+        frames = []
+        for seed in range(40):
+            env.reset(0)
+            env.step(last_action)
+            env.reset(seed)
+            frames.append(env.step(0)[0].tolist())
+        return frames
+
+    assert first_frames(1) == first_frames(3)
+
+
+@pytest.mark.parametrize("text", ["300000", "300,000", "300_000", "3e5", "300k", " 0.3M "])
+def test_counts_as_people_type_them(text):
+    assert options.count(text) == 300_000
+
+
+@pytest.mark.parametrize("text", ["0", "-5", "1.5", "1,5M", "many", "nan", "", "1e999999999"])
+def test_counts_that_are_not(text):
+    with pytest.raises(Exception, match="positive whole number"):
+        options.count(text)
+
+
+def test_key_value_pairs():
+    items = ["hidden=64,64", "map-name = 4x4", "slippery=False", "wind=true", "rate=1e-3"]
+    expected = {"hidden": (64, 64), "map_name": "4x4", "slippery": False, "wind": True, "rate": 0.001}
+    assert options.pairs(items, "--set") == expected
+    for bad in (["gamma"], ["gamma=1", "gamma=0"]):
+        with pytest.raises(InvalidInput, match="--set"):
+            options.pairs(bad, "--set")
