@@ -120,7 +120,8 @@ class HostedAgent:
                 self._saved_at = time.monotonic()
             try:
                 catalogue = self.catalogue()
-                if self.training is None or self._trained_from != catalogue.newest:
+                # Between writer's locks, another process may have trained it further.
+                if self.training is None or (not self.training.active and self._trained_from != catalogue.newest):
                     self.training = None
                     self.training, self._trained_from = self._load_learner(catalogue), catalogue.newest
             except BaseException:
@@ -217,6 +218,8 @@ class HostedAgent:
             policy = self._budget.build(make, self._policy_bytes)
             with self.store.arrays(catalogue, number, POLICY) as saved:
                 policy.load(saved)
+            # Any compiling happens here, and not in a step that a daemon runs on its event loop.
+            policy.act([part.starts.astype(part.dtype)[None] for part in self.layout.parts], None)
             self._policies[number] = policy
             self._last_loaded.append(policy)
             return policy

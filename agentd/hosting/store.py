@@ -7,6 +7,7 @@ Everything is written under scratch/NAME and enters or leaves agents/ by one ren
 crash, meets only whole versions.
 """
 
+import logging
 import os
 import shutil
 import socket
@@ -28,6 +29,8 @@ from agentd.hosting.formats import Checkpoint, Definition, Document, Publication
 from agentd.learners.base import Saved
 from agentd_client.errors import AgentError, AlreadyExists, Busy, Damaged, InvalidInput, NotFound, WrongState
 from agentd_client.records import AgentSpec
+
+log = logging.getLogger(__name__)
 
 Parsed = TypeVar("Parsed", bound=Document)
 
@@ -146,6 +149,16 @@ class Store:
         with self._scratch(name) as folder:
             _write_version(folder, checkpoint, score, kept)
             files.move(folder, self._version(name, number))
+        try:
+            self._prune(catalogue)
+        except OSError as error:
+            # The save itself has succeeded, and the next one prunes what this left.
+            log.warning("pruning failed", extra={"agent": name, "reason": error.strerror})
+        return number
+
+    def _prune(self, catalogue: Catalogue) -> None:
+        """`catalogue` is from before the newest version was added."""
+        name = catalogue.name
         with self._scratch(name) as trash, self._editing():
             for older in catalogue.versions:
                 learner = self._version(name, older) / LEARNER
@@ -154,7 +167,6 @@ class Store:
                     learner.rename(trash / f"learner-{older}")
             for older in self.catalogue(name, catalogue).prunable():
                 self._version(name, older).rename(trash / str(older))
-        return number
 
     def publish(self, name: str, change: Callable[[Catalogue], list[int]]) -> None:
         with self._editing():
@@ -178,6 +190,8 @@ class Store:
             with self._editing():
                 files.move(self._agents / name, trash)
             shutil.rmtree(trash)
+            for suffix in ("holder", "lock"):
+                (self.root / "locks" / f"{name}.{suffix}").unlink(missing_ok=True)
 
     @contextmanager
     def _as_writer(self, name: str) -> Iterator[None]:

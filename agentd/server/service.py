@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 _OPEN_SECONDS = 30
 _THREADS_PER_AGENT = 4
+_LARGE = 2**20  # bytes in a step that takes too long to check on the event loop
 _MESSAGE_LENGTH = 1000  # a status travels in a header, which clients cap
 
 
@@ -120,7 +121,7 @@ class Service:
                     raise WrongState("the stream is open, so each request must be a `step`")
                 step = request.step
                 if step.sequence == sequence + 1:
-                    last_reply, sequence = await self._answer(session, step), sequence + 1
+                    last_reply, sequence = await self._answer(session, step, len(raw)), sequence + 1
                 elif step.sequence != sequence or not sequence:
                     raise WrongState(f"expected sequence number {sequence + 1}, not {step.sequence}")
                 reply = last_reply
@@ -131,8 +132,9 @@ class Service:
                 latency.observe(time.perf_counter() - started)
             await context.write(reply)
 
-    async def _answer(self, session: Session, message: pb.Step) -> bytes:
-        outcome = await self._batcher.submit(session, _decode_step(message, session))
+    async def _answer(self, session: Session, message: pb.Step, size: int) -> bytes:
+        decode = partial(_decode_step, message, session)
+        outcome = await self._batcher.submit(session, await asyncio.to_thread(decode) if size > _LARGE else decode())
         if isinstance(outcome, AgentError):
             raise outcome
         plain = is_plain(message)

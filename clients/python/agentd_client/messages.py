@@ -7,8 +7,8 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.struct_pb2 import Struct
 from gymnasium import Space
 
-from agentd_client import records, spaces
-from agentd_client.errors import InvalidInput
+from agentd_client import limits, records, spaces
+from agentd_client.errors import InvalidInput, LimitExceeded
 from agentd_client.v1 import agentd_pb2 as pb
 
 SERVICE = pb.DESCRIPTOR.services_by_name["AgentService"]
@@ -35,6 +35,8 @@ def decode(message: Any) -> Any:
     if isinstance(message, pb.Space):
         return spaces.decode(message)
     if isinstance(message, Struct):
+        if message.ByteSize() > limits.SETTINGS_BYTES:
+            raise LimitExceeded(f"settings may take at most {limits.SETTINGS_BYTES:,} bytes")
         try:
             return _with_integers(MessageToDict(message))
         except ValueError:
