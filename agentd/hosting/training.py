@@ -9,10 +9,11 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import torch
 
 from agentd.hosting.failures import typed
 from agentd.hosting.formats import Checkpoint
-from agentd.hosting.threads import threads_for
+from agentd.hosting.threads import give_way, threads_for
 from agentd.learners.base import Learner, Policy, Transitions
 from agentd_client.errors import AgentError, Diverged, WrongState
 from agentd_client.layout import Observations
@@ -53,8 +54,8 @@ class Lockstep:
         with self._exclusive():
             self._count(transitions, returns)
             self._snapshot = None
-            for _ in range(self.learner.observe(transitions)):
-                self.learner.update()
+            if due := self.learner.observe(transitions):
+                self._update(due)
 
     def act(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
         with self._exclusive():
@@ -94,6 +95,12 @@ class Lockstep:
             self.active = self.active and unless_unsaved and self.unsaved
             return not self.active
 
+    def _update(self, times: int) -> None:
+        # Updates use no autograd, and this spares each of their small operations its bookkeeping.
+        with threads_for(self.learner.policy.cost), torch.inference_mode():
+            for _ in range(times):
+                self.learner.update()
+
     def _settle(self) -> tuple[Stats, list[float]]:
         """The counts that match what the learner holds."""
         return self.stats(), list(self._returns)
@@ -121,7 +128,7 @@ class Lockstep:
 
     @contextmanager
     def _exclusive(self, needs_active: bool = True) -> Iterator[None]:
-        with self._locked(), threads_for(self.learner.policy.cost):
+        with self._locked():
             self._check(needs_active)
             try:
                 yield
@@ -214,6 +221,7 @@ class Background(Lockstep):
         self._changed.notify_all()
 
     def _work(self) -> None:
+        give_way()
         try:
             while True:
                 with self._changed:
@@ -222,8 +230,9 @@ class Background(Lockstep):
                     with self._changed:
                         self._drain()
                     if self._due:
-                        self.learner.update()
-                        self._acting, self._snapshot = self.learner.policy.snapshot(), None
+                        self._update(1)
+                        with threads_for(self.learner.policy.cost):
+                            self._acting, self._snapshot = self.learner.policy.snapshot(), None
                         with self._changed:
                             self._due -= 1
                             self._changed.notify_all()

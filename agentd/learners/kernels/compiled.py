@@ -11,18 +11,20 @@ from agentd.learners.kernels.vectors import add_scaled, load, store
 summing_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
 
 _ZERO, _ONE, _NO_FLOOR = np.float32(0), np.float32(1), np.float32(-np.inf)
+# Not Python's True and False, for each of which numba would compile a function again.
+_AS_IS, _FLIPPED = np.False_, np.True_
 # A dead unit's moments would decay into denormals, which many processors handle very slowly.
 _NEGLIGIBLE_MEAN, _NEGLIGIBLE_SQUARE = np.float32(1e-18), np.float32(1e-30)
 
 
 @kernel
 def linear(out: np.ndarray, inputs: np.ndarray, weight: np.ndarray, bias: np.ndarray, relu: bool) -> None:
-    product(out, inputs, weight, bias, _ZERO if relu else _NO_FLOOR)
+    product(out, inputs, weight, bias, _ZERO if relu else _NO_FLOOR, _AS_IS)
 
 
 @kernel
-def _multiply(out: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
-    product(out, left, right, np.zeros(right.shape[1], np.float32), _NO_FLOOR)
+def _multiply(out: np.ndarray, left: np.ndarray, right: np.ndarray, flip: bool) -> None:
+    product(out, left, right, np.zeros(out.shape[1], np.float32), _NO_FLOOR, flip)
 
 
 @kernel
@@ -32,12 +34,12 @@ def weight_gradient(d_weight: np.ndarray, d_bias: np.ndarray, inputs: np.ndarray
     if width < 16:
         # Products are fast along the right operand's rows, so that should be the wide one.
         flipped = np.empty((width, len(d_weight)), np.float32)
-        _multiply(flipped, transposed(d_out), inputs)
+        _multiply(flipped, transposed(d_out), inputs, _AS_IS)
         for j in range(width):
             for k in range(len(d_weight)):
                 d_weight[k, j] = flipped[j, k]
     elif suits_sparse(width):
-        _multiply(d_weight, transposed(inputs), d_out)
+        _multiply(d_weight, transposed(inputs), d_out, _AS_IS)
     else:
         dense_product(d_weight, inputs, 1, len(d_weight), d_out, d_bias, _NO_FLOOR)
     for j in range(0, width - 15, 16):
@@ -52,7 +54,7 @@ def weight_gradient(d_weight: np.ndarray, d_bias: np.ndarray, inputs: np.ndarray
 
 @kernel
 def input_gradient(d_inputs: np.ndarray, d_out: np.ndarray, weight: np.ndarray) -> None:
-    _multiply(d_inputs, d_out, transposed(weight))
+    _multiply(d_inputs, d_out, weight, _FLIPPED)
 
 
 @kernel

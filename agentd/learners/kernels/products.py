@@ -59,26 +59,31 @@ def suits_sparse(width: int) -> bool:
 
 
 @kernel
-def product(out: np.ndarray, left: np.ndarray, right: np.ndarray, bias: np.ndarray, floor: float) -> None:
-    """`out = max(left @ right + bias, floor)`, for contiguous arrays."""
+def product(out: np.ndarray, left: np.ndarray, right: np.ndarray, bias: np.ndarray, floor: float, flip: bool) -> None:
+    """`out = max(left @ right + bias, floor)`, for contiguous arrays. `flip` uses `right` transposed."""
     rows, depth = left.shape
     sampled = nonzero = 0
     for i in range(0, rows, rows // 8 + 1):
         sampled += depth
         for k in range(depth):
             nonzero += left[i, k] != 0
-    if suits_sparse(right.shape[1]) and (rows < _TALL or nonzero < _SPARSE_BELOW * sampled):
-        _sparse_product(out, left, right, bias, floor)
+    sparse = suits_sparse(out.shape[1]) and (rows < _TALL or nonzero < _SPARSE_BELOW * sampled)
+    if flip and not (sparse and depth % 8 == 0):
+        right, flip = transposed(right), False
+    if sparse:
+        _sparse_product(out, left, right, bias, floor, flip)
     else:
         dense_product(out, left, depth, 1, right, bias, floor)
 
 
 @kernel
-def _sparse_product(out: np.ndarray, left: np.ndarray, right: np.ndarray, bias: np.ndarray, floor: float) -> None:
+def _sparse_product(
+    out: np.ndarray, left: np.ndarray, right: np.ndarray, bias: np.ndarray, floor: float, flip: bool
+) -> None:
     rows, depth = left.shape
-    width = right.shape[1]
+    width = out.shape[1]
     # Copying a panel into contiguous memory pays only when many rows use it.
-    pack = rows >= _TALL
+    pack = flip or rows >= _TALL
     panel = _aligned(_DEPTH * _WIDE if pack else 0)
     source, step = (panel, _WIDE) if pack else (right.reshape(-1), width)
     offsets = np.empty(rows * min(depth, _DEPTH) + 8, np.uint32)
@@ -100,11 +105,15 @@ def _sparse_product(out: np.ndarray, left: np.ndarray, right: np.ndarray, bias: 
                 offsets[term] *= step
         block_floor = floor if top + count == depth else _NO_FLOOR
         for column in range(0, width, _WIDE):
-            origin = top * width + column
-            if pack:
+            corner = top * width + column
+            if flip:
+                for j in range(0, _WIDE, 8):
+                    for k in range(0, count, 8):
+                        transpose_tile(panel, k * _WIDE + j, _WIDE, right, (column + j) * depth + top + k, depth)
+            elif pack:
                 for k in range(count):
-                    store(panel, k * _WIDE, load(right, origin + k * width, _WIDE))
-                origin = 0
+                    store(panel, k * _WIDE, load(right, corner + k * width, _WIDE))
+            origin = 0 if pack else corner
             for i in range(rows):
                 total = load(out, i * width + column, _WIDE) if top else load(bias, column, _WIDE)
                 for term in range(starts[i], starts[i + 1]):

@@ -93,8 +93,8 @@ class Part:
             outside = (array < low) | (array > high)
             if outside.any():
                 raise InvalidInput(f"{field} holds {array[outside].flat[0]}, which is not in {self.space}")
-        if array.dtype == self.dtype:
-            return array
+        if array.dtype == self.dtype or (self.dtype.kind == "f" and self.dtype.itemsize >= 4):
+            return array.astype(self.dtype, copy=False)
         with np.errstate(invalid="ignore", over="ignore"):
             cast = array.astype(self.dtype)
         changed = ~np.isfinite(cast) if self.dtype.kind == "f" else cast != array

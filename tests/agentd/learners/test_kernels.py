@@ -22,6 +22,7 @@ def test_products_match_numpy_and_stay_inside_their_outputs(rows, depth, width, 
         random.standard_normal(shape, np.float32) for shape in [(rows, depth), (depth, width), width, (rows, width)]
     )
     inputs *= random.random(inputs.shape) < density
+    d_out *= random.random(d_out.shape) < density
     outputs = [guarded(rows, width), guarded(depth, width), guarded(width), guarded(rows, depth)]
     out, d_weight, d_bias, d_inputs = (array for array, _ in outputs)
     compiled.linear(out, inputs, weight, bias, relu)
