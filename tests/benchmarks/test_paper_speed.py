@@ -14,24 +14,24 @@ from harness.reproduce.published import EXPERIMENTS
 from harness.reproduce.runs import run_seeds
 
 
-def record_rate(benchmark, steps):
-    if benchmark.stats:
-        benchmark.extra_info["steps_per_second"] = round(steps / benchmark.stats["median"])
+@pytest.fixture
+def report_rate(benchmark, report, one_core):
+    return lambda steps: report("steps a second", f"{steps / benchmark.stats['median']:,.0f}")
 
 
 @pytest.mark.parametrize("task", ["bandit", "roulette", "gridworld-4"])
 @pytest.mark.parametrize("algorithm", [name for name, row in ALGORITHMS.items() if row.family is TABULAR])
-def test_two_million_tabular_steps_on_one_core(benchmark, algorithm, task):
+def test_two_million_tabular_steps_on_one_core(benchmark, report_rate, algorithm, task):
     experiment = EXPERIMENTS[task]
     model = experiment.make(**experiment.arguments).model
     simulation = Simulation(algorithm, {"rate_exponent": experiment.rate_exponent}, model)
     arguments = [experiment.steps], run_seeds(0, 2_000_000 // experiment.steps)
     curves = benchmark.pedantic(simulation.run, arguments, {"threads": 1}, rounds=5, warmup_rounds=1)
-    record_rate(benchmark, 2_000_000)
+    report_rate(2_000_000)
     assert np.isfinite(curves).all()
 
 
-def test_pixelcopter_steps_through_gymnasiums_wrappers(benchmark):
+def test_pixelcopter_steps_through_gymnasiums_wrappers(benchmark, report_rate):
     env = gym.make("Pixelcopter-v0")
 
     def play():
@@ -44,11 +44,11 @@ def test_pixelcopter_steps_through_gymnasiums_wrappers(benchmark):
         return episodes
 
     assert benchmark.pedantic(play, rounds=5) > 100
-    record_rate(benchmark, 50_000)
+    report_rate(50_000)
 
 
 @pytest.mark.skipif(psutil.virtual_memory().available < 9e9, reason="needs 9 GB of free memory")
-def test_a_full_atari_replay(benchmark):
+def test_a_full_atari_replay(benchmark, report):
     parts = Layout(gym.spaces.Box(0, 255, (4, 84, 84), np.uint8)).parts
     frames = np.random.default_rng(0).integers(256, size=(204, 84, 84), dtype=np.uint8)
     stacks, zeros = frames[np.arange(201)[:, None] + np.arange(4)], np.zeros(200, np.int64)
@@ -59,7 +59,7 @@ def test_a_full_atari_replay(benchmark):
             replay.add(Transitions([stacks[:-1]], zeros, zeros, [stacks[1:]], zeros > 0, None, [Trail()] * 200))
 
     benchmark.pedantic(fill, rounds=1)
-    record_rate(benchmark, replay.added)
-    benchmark.extra_info["bytes"] = grown = psutil.Process().memory_info().rss - before
+    grown = psutil.Process().memory_info().rss - before
+    report("resident memory", f"{grown / 1e9:.2f} GB")
     assert len(replay) == 10**6
     assert grown < 8e9
