@@ -22,9 +22,12 @@ def target(algorithm, *, estimate=0.0, updates=0, discount=0.5, rows=1, **settin
         torch.tensor(given).repeat(1, rows, 1),
         lambda: torch.tensor(Q_ONLINE).repeat(1, rows, 1),
         SimpleNamespace(**{"m": 2, "n": 3, "tau": 1.0, "reward_scale": 1.0} | settings),
+        member=0,
+        subset=2,
+        generator=np.random.default_rng(0),
     )
     columns = (torch.full((rows,), value) for value in (1.0, discount, estimate))
-    return row.rule.targets(next_values, *columns, updates, np.random.default_rng(0))[0].mean().item()
+    return row.rule.targets(next_values, *columns, updates)[0].mean().item()
 
 
 @pytest.mark.parametrize(("algorithm", "expected"), [("dqn", 5), ("ddqn", 2), ("ddpg", 2), ("td3", 2)])
