@@ -54,7 +54,7 @@ class Connection:
         timeout: float,
         patience: float,
     ) -> None:
-        self.address, self.timeout, self._patience = address, timeout, patience
+        self.address, self.timeout, self.patience = address, timeout, patience
         self.closed = False
         tls = bool(address.tls or ca or certificate)
         token = (token or "").strip()
@@ -90,7 +90,7 @@ class Connection:
     def wait(self) -> None:
         """Gives a daemon that is starting or restarting some time to answer."""
         self._check_open()
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self.patience
         while True:
             try:
                 self._health(b"", timeout=max(1.0, deadline - time.monotonic()))

@@ -27,7 +27,18 @@ class RemoteChannel:
         self._sequence = 0
 
     def connect(self) -> None:
-        self._connection.wait()
+        """Opening changes nothing, so it is tried again: a load balancer may first pick a dead replica."""
+        deadline = time.monotonic() + self._connection.patience
+        while True:
+            self._connection.wait()
+            try:
+                return self._open()
+            except Unreachable:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.05)
+
+    def _open(self) -> None:
         requests: queue.SimpleQueue[pb.InteractRequest | None] = queue.SimpleQueue()
         self._requests, self._sequence = requests, 0
         self._call = self._connection.interact(iter(requests.get, None))
