@@ -124,7 +124,8 @@ class Connection:
         status = error.code().name
         if status == TimedOut.status:
             return TimedOut(f"the daemon at {self.address} gave no answer within {self.timeout:g} s")
-        if status in (Unreachable.status, "CANCELLED"):
+        # A proxy whose replica died resets the stream, which gRPC reports as INTERNAL.
+        if status in (Unreachable.status, "CANCELLED") or "RST_STREAM" in str(error.details()):
             return Unreachable(f"lost the daemon at {self.address} ({error.details()})")
         return BY_STATUS.get(status, AgentError)(error.details())
 
