@@ -110,7 +110,7 @@ class Learner(ABC):
 
     @abstractmethod
     def diagnostics(self) -> dict[str, float]:
-        """`mean_q` and `optimistic_share`, where they are known."""
+        """`mean_q`, `optimistic_share`, `choice_run_length` and `value_bound`, where they are known."""
 
     @abstractmethod
     def state(self) -> tuple[Arrays, dict[str, Any]]:

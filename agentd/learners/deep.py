@@ -14,6 +14,7 @@ from torch import Tensor
 from agentd.learners import kernels
 from agentd.learners.actions import Choices, Controls
 from agentd.learners.base import Arrays, Blueprint, Learner, Policy, Saved, Transitions, copy_into
+from agentd.learners.diagnostics import widen_value_bound, with_run_length
 from agentd.learners.features import Encoding, Features
 from agentd.learners.networks import Architecture, Weights
 from agentd.learners.passes import Forward
@@ -162,7 +163,9 @@ class DeepLearner(Learner):
             transitions = transitions._replace(rewards=transitions.rewards.clip(-1, 1))
         replay.add(transitions._replace(actions=self.policy.codec.from_environment(transitions.actions)))
         self.steps += len(transitions.rewards)
-        self._largest_reward = max(self._largest_reward, *map(abs, transitions.rewards.tolist()))
+        reward_size = max(map(abs, transitions.rewards.tolist()))
+        self._largest_reward = max(self._largest_reward, reward_size)
+        widen_value_bound(self._recent, reward_size, settings.gamma)
         fresh = replay.added - self._normalised_through
         # A first block is taken early if need be, but not so small that an outlier could hide in it.
         first_needed = not self._normalised_through and replay.added >= max(settings.learning_starts, 8)
@@ -212,8 +215,11 @@ class DeepLearner(Learner):
             self._track("mean_q", mean.mean().item() / settings.reward_scale)
             if self.rule.adaptive:
                 self._track("optimistic_share", optimistic.float().mean().item())
+                runs = 1 + (optimistic[1:] != optimistic[:-1]).sum().item()
+                self._track("runs_per_target", runs / len(optimistic))
             elif optimistic is not None:
                 self._recent["optimistic_share"] = settings.m / (settings.m + settings.n)
+                self._recent["runs_per_target"] = 2 / (settings.m + settings.n)
             size = mean.abs().mean().item()
             if not size < _EXPLODED * max(1.0, self._largest_reward * settings.reward_scale):
                 raise Diverged(f"Q estimates exploded to {size / settings.reward_scale:.3g}")
@@ -224,7 +230,7 @@ class DeepLearner(Learner):
         self._recent[name] = 0.9 * self._recent.get(name, value) + 0.1 * value
 
     def diagnostics(self) -> dict[str, float]:
-        return dict(self._recent)
+        return with_run_length(self._recent, self.updates * self.settings.batch_size)
 
     def _arrays(self) -> Arrays:
         arrays: dict[str, np.ndarray | Tensor] = {**self.replay.named(), **self.optimiser_arrays()}
@@ -237,7 +243,7 @@ class DeepLearner(Learner):
             **self.replay.counters(),
             "normalised_through": self._normalised_through,
             "largest_reward": self._largest_reward,
-            "recent": self.diagnostics(),
+            "recent": dict(self._recent),
             "exploring": self.exploring.bit_generator.state,
             "sampling": self.sampling.bit_generator.state,
             **({"subset": self.subset} if self.rule.adapts_subset else {}),
@@ -250,6 +256,8 @@ class DeepLearner(Learner):
             values["largest_reward"],
         )
         self._recent, self.subset = values["recent"], values.get("subset", self.subset)
+        if self.steps and "value_bound" not in self._recent:
+            widen_value_bound(self._recent, self._largest_reward, self.settings.gamma)
         self.exploring.bit_generator.state = values["exploring"]
         self.sampling.bit_generator.state = values["sampling"]
         copy_into(self._arrays(), arrays)

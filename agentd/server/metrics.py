@@ -18,6 +18,8 @@ _LEARNER_METRICS = {
     "recent_return": (GaugeMetricFamily, "Mean return of the last 100 training episodes"),
     "mean_q": (GaugeMetricFamily, "Mean Q of recent batches"),
     "optimistic_share": (GaugeMetricFamily, "Share of optimistic targets in recent batches"),
+    "choice_run_length": (GaugeMetricFamily, "Mean length of recent runs of optimistic or pessimistic targets"),
+    "value_bound": (GaugeMetricFamily, "Largest size of a discounted sum of the rewards seen"),
     "lag": (GaugeMetricFamily, "Updates that are due"),
 }
 

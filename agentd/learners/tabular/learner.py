@@ -9,6 +9,7 @@ from gymnasium import Space
 
 from agentd.learners.actions import Choices
 from agentd.learners.base import Arrays, Blueprint, Learner, Policy, Saved, Transitions, copy_into
+from agentd.learners.diagnostics import widen_value_bound, with_run_length
 from agentd.learners.tabular import steps
 from agentd.learners.tabular.steps import Method, Tables
 from agentd_client.layout import FLOAT32_MAX, Layout, Observations
@@ -71,6 +72,7 @@ class TabularLearner(Learner):
         self.tables = Tables.fresh(states, blueprint.members, actions, blueprint.settings, blueprint.seed)
         self.policy.table = self.tables.mean
         self._recent: dict[str, float] = {}
+        self._last_choice: bool | None = None
         self._announced = False
         # So that no client's step waits for the compiler.
         scratch = Tables.fresh(1, blueprint.members, 1, blueprint.settings, 0)
@@ -101,15 +103,18 @@ class TabularLearner(Learner):
             transitions.terminated,
         )
         for row, transition in enumerate(zip(*(column.tolist() for column in columns), strict=True)):
-            state, action, _, next_state, terminated = transition
+            state, action, reward, next_state, terminated = transition
             ahead = [tables.values[next_state], tables.previous[next_state]]
             if masks is not None and not terminated:
                 ahead = [array.compress(masks[row], axis=1) for array in ahead]
             optimistic = steps.learn(tables, self._method, *transition, *ahead)
             self.updates += 1
             self._track("mean_q", tables.mean.item(state, action))
+            widen_value_bound(self._recent, abs(reward), self._method.gamma)
             if self._alternates:
                 self._track("optimistic_share", optimistic)
+                self._track("runs_per_target", optimistic != self._last_choice)
+                self._last_choice = optimistic
         self.steps += len(transitions.rewards)
         # Hosting takes a new snapshot after each `update`, so one is due for all that has changed.
         due, self._announced = not self._announced, True
@@ -123,16 +128,16 @@ class TabularLearner(Learner):
         self._recent[name] = mean + max(_DIAGNOSTICS_WEIGHT, 1 / self.updates) * (value - mean)
 
     def diagnostics(self) -> dict[str, float]:
-        return dict(self._recent)
+        return with_run_length(self._recent, self.updates)
 
     def _arrays(self) -> Arrays:
         return {f"tables.{name}": array for name, array in self.tables._asdict().items() if name != "mean"}
 
     def state(self) -> tuple[Arrays, dict[str, Any]]:
-        return self._arrays(), {"recent": self.diagnostics()}
+        return self._arrays(), {"recent": dict(self._recent), "last_choice": self._last_choice}
 
     def restore(self, arrays: Saved, values: dict[str, Any]) -> None:
-        self._recent = dict(values["recent"])
+        self._recent, self._last_choice = dict(values["recent"]), values.get("last_choice")
         copy_into(self._arrays(), arrays)
 
     def adopt(self, policy_arrays: Saved, steps: int, updates: int) -> None:

@@ -31,6 +31,8 @@ class Stats:
     optimistic_share: float | None = None
     lag: int = 0
     skipped_updates: int = 0
+    choice_run_length: float | None = None
+    value_bound: float | None = None
 
 
 @dataclass(frozen=True)

@@ -135,7 +135,7 @@ class AgentSpec(_message.Message):
     def __init__(self, algorithm: _Optional[str] = ..., observation_space: _Optional[_Union[Space, _Mapping]] = ..., action_space: _Optional[_Union[Space, _Mapping]] = ..., seed: _Optional[int] = ..., recipe: _Optional[str] = ..., settings: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., labels: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class Stats(_message.Message):
-    __slots__ = ("steps", "updates", "episodes", "recent_return", "mean_q", "optimistic_share", "lag", "skipped_updates")
+    __slots__ = ("steps", "updates", "episodes", "recent_return", "mean_q", "optimistic_share", "lag", "skipped_updates", "choice_run_length", "value_bound")
     STEPS_FIELD_NUMBER: _ClassVar[int]
     UPDATES_FIELD_NUMBER: _ClassVar[int]
     EPISODES_FIELD_NUMBER: _ClassVar[int]
@@ -144,6 +144,8 @@ class Stats(_message.Message):
     OPTIMISTIC_SHARE_FIELD_NUMBER: _ClassVar[int]
     LAG_FIELD_NUMBER: _ClassVar[int]
     SKIPPED_UPDATES_FIELD_NUMBER: _ClassVar[int]
+    CHOICE_RUN_LENGTH_FIELD_NUMBER: _ClassVar[int]
+    VALUE_BOUND_FIELD_NUMBER: _ClassVar[int]
     steps: int
     updates: int
     episodes: int
@@ -152,7 +154,9 @@ class Stats(_message.Message):
     optimistic_share: float
     lag: int
     skipped_updates: int
-    def __init__(self, steps: _Optional[int] = ..., updates: _Optional[int] = ..., episodes: _Optional[int] = ..., recent_return: _Optional[float] = ..., mean_q: _Optional[float] = ..., optimistic_share: _Optional[float] = ..., lag: _Optional[int] = ..., skipped_updates: _Optional[int] = ...) -> None: ...
+    choice_run_length: float
+    value_bound: float
+    def __init__(self, steps: _Optional[int] = ..., updates: _Optional[int] = ..., episodes: _Optional[int] = ..., recent_return: _Optional[float] = ..., mean_q: _Optional[float] = ..., optimistic_share: _Optional[float] = ..., lag: _Optional[int] = ..., skipped_updates: _Optional[int] = ..., choice_run_length: _Optional[float] = ..., value_bound: _Optional[float] = ...) -> None: ...
 
 class VersionInfo(_message.Message):
     __slots__ = ("number", "saved_at", "kept", "score", "stats")
