@@ -26,7 +26,7 @@ def stats_after(host, name, algorithm, settings, rewards):
 )
 def test_run_length_and_value_bound(host, name, algorithm, settings, length):
     stats = stats_after(host, name, algorithm, {"gamma": 0.9, **settings}, [0.1, -0.5] * 100)
-    assert stats.choice_run_length == pytest.approx(length, rel=0.2)
+    assert stats.choice_run_length == (length and pytest.approx(length, rel=0.2))
     assert stats.value_bound == pytest.approx(5)
 
 
