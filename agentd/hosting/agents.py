@@ -44,7 +44,7 @@ class HostedAgent:
             _, self._learner_type, self._blueprint = algorithms.resolve(self.spec)
         except InvalidInput as error:
             raise Damaged(f"the stored definition of {name} is not valid: {error}") from None
-        self._policy_bytes, self._learner_bytes = self._learner_type.memory(self._blueprint)
+        self.policy_bytes, self._learner_bytes = self._learner_type.memory(self._blueprint)
 
         self._loading = threading.Lock()
         self._policies: weakref.WeakValueDictionary[int, Policy] = weakref.WeakValueDictionary()
@@ -215,7 +215,7 @@ class HostedAgent:
             if policy := self._policies.get(number):
                 return policy
             make = partial(self._learner_type.policy_type, self._blueprint, self._device)
-            policy = self._budget.build(make, self._policy_bytes)
+            policy = self._budget.build(make, self.policy_bytes)
             with self.store.arrays(catalogue, number, POLICY) as saved:
                 policy.load(saved)
             # Any compiling happens here, and not in a step that a daemon runs on its event loop.
@@ -233,7 +233,7 @@ class HostedAgent:
         if self.store.has_learner(catalogue, number):
             with self.store.arrays(catalogue, number, LEARNER) as saved:
                 learner.restore(saved, values)
-        budget, size = self._budget, self._policy_bytes
+        budget, size = self._budget, self.policy_bytes
         arguments = (
             self.name,
             learner,

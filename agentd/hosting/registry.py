@@ -15,6 +15,7 @@ from agentd.hosting import formats, references
 from agentd.hosting.agents import HostedAgent
 from agentd.hosting.failures import raises_typed, typed
 from agentd.hosting.formats import Checkpoint
+from agentd.hosting.journal import Journal
 from agentd.hosting.resources import Budget, Limits, choose_device
 from agentd.hosting.sessions import Evaluation, Learning, Session, check_batch, check_masks
 from agentd.hosting.store import Store, default_root
@@ -29,7 +30,7 @@ from agentd_client.errors import (
     WrongState,
 )
 from agentd_client.layout import ActionLayout, Layout, Observations
-from agentd_client.records import AgentInfo, AgentSpec, AgentSummary, AlgorithmInfo, Mode, Open, Stats
+from agentd_client.records import AgentInfo, AgentSpec, AgentSummary, AlgorithmInfo, Mode, Open, RecentEpisode, Stats
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +51,7 @@ class Registry:
         self.store, self._zoo = Store(Path(store) if store else default_root()), Store(ZOO)
         self._read_only, self._save_every, self.limits = read_only, save_every, limits or Limits()
         self.budget = Budget(self.limits, self._unload_idle)
+        self.journal = Journal()
         self.loaded: dict[str, HostedAgent] = {}
         self.streams: set[object] = set()
         self._lock, self._creating = threading.Lock(), threading.Lock()
@@ -125,6 +127,12 @@ class Registry:
         return hosted.stats(selector)
 
     @raises_typed
+    def recent_episodes(self, agent: str) -> list[RecentEpisode]:
+        hosted, selector = self.find(agent)
+        version = None if selector in ("served", "latest") else hosted.info(selector).version
+        return [episode for episode in self.journal.read(hosted) if version in (None, episode.version)]
+
+    @raises_typed
     def act(self, agent: str, layout: Layout, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
         hosted, selector = self.find(agent)
         observations = _fitted(hosted, layout, observations)
@@ -147,6 +155,8 @@ class Registry:
             raise LimitExceeded(f"a stream may have at most {fixed_limits.LANES:,} environments")
         if not evaluating and (request.with_values or request.hold):
             raise InvalidInput("with_values and hold are for streams that do not learn")
+        if request.with_estimators and not (request.with_values and request.hold):
+            raise InvalidInput("with_estimators needs with_values and hold")
         check_batch(hosted, request.lanes)
         place = object()
         with self._lock:
@@ -155,7 +165,9 @@ class Registry:
             self.streams.add(place)
         release = partial(self.streams.discard, place)
         try:
-            return Evaluation(hosted, selector, request, release) if evaluating else Learning(hosted, request, release)
+            if evaluating:
+                return Evaluation(hosted, selector, request, release, self.journal)
+            return Learning(hosted, request, release)
         except BaseException:
             release()
             raise
@@ -204,6 +216,7 @@ class Registry:
         failures = []
         while self.loaded:
             name, agent = self.loaded.popitem()
+            self.journal.forget(agent)
             try:
                 agent.close()
             except Exception as error:
@@ -255,10 +268,12 @@ class Registry:
         with self._lock:
             if self.loaded.get(agent.name) is agent:
                 del self.loaded[agent.name]
+        self.journal.forget(agent)
         agent.discard_learner()
 
     def _unload_idle(self) -> None:
         for agent in self.loaded.copy().values():
+            self.journal.forget(agent)
             agent.unload()
 
     def _maintain(self) -> None:

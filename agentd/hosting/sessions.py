@@ -11,9 +11,10 @@ import numpy as np
 
 from agentd.hosting.agents import HostedAgent
 from agentd.hosting.failures import typed
+from agentd.hosting.journal import Journal, Player, Recorder
 from agentd.hosting.references import Selector
 from agentd.hosting.training import Lockstep
-from agentd.learners.base import Policy, Trail, Transitions
+from agentd.learners.base import Appraisal, Policy, Trail, Transitions
 from agentd_client import limits
 from agentd_client.errors import AgentError, InvalidInput, LimitExceeded, WrongState
 from agentd_client.layout import FLOAT32_MAX, Observations
@@ -110,8 +111,16 @@ class Session(ABC):
 class Evaluation(Session):
     """Greedy episodes, each played to its end by the weights that it began with."""
 
-    def __init__(self, agent: HostedAgent, selector: Selector, request: Open, release: Callable[[], None]) -> None:
-        super().__init__(agent, request, release)
+    def __init__(
+        self, agent: HostedAgent, selector: Selector, request: Open, release: Callable[[], None], journal: Journal
+    ) -> None:
+        self._recorder = recorder = Recorder(journal, agent)
+
+        def end() -> None:
+            recorder.close()
+            release()
+
+        super().__init__(agent, request, end)
         self._selector = selector
         self.info = agent.info(selector)
         policy = agent.policy(selector if self.info.version is None else self.info.version)
@@ -123,7 +132,11 @@ class Evaluation(Session):
         return np.inf if START in step.events and not self._held else self._cost * len(step.events)
 
     def accept(self, step: Step) -> dict[Actor, list[int]]:
-        current = self._held or (self.agent.policy(self._selector) if START in step.events else None)
+        current = self._held
+        if not current:
+            player = self._newest_player() if START in step.events else None
+            self._recorder.saw(step, player)
+            current = player.policy if player else None
         asked: dict[Actor, list[int]] = defaultdict(list)
         for row, (lane, event) in enumerate(zip(step.lanes, step.events, strict=True)):
             if event == START and current:
@@ -133,6 +146,15 @@ class Evaluation(Session):
             else:
                 del self._policies[lane]
         return asked
+
+    def answered(self, step: Step, rows: list[int], actions: np.ndarray) -> None:
+        self._recorder.chose(step, rows, actions)
+
+    def _newest_player(self) -> Player:
+        catalogue, source = self.agent.resolve(self._selector)
+        if isinstance(source, Lockstep):
+            return Player(source.snapshot(), None, source.learner.steps)
+        return Player(self.agent.policy(source), source, catalogue.versions[source].stats.steps)
 
     def close(self) -> None:
         super().close()
@@ -271,15 +293,27 @@ def _ask(actor: Actor, group: list[_Question]) -> list[Reply]:
         masks = np.concatenate(
             [np.ones((len(q.rows), choices), bool) if q.step.masks is None else q.step.masks[q.rows] for q in group]
         )
-    actions, values = actor.act(observations, masks), None
-    if isinstance(actor, Policy) and any(q.session.request.with_values for q in group):
-        values = actor.values(observations, actions)
+    actions, appraisal = actor.act(observations, masks), None
+    if isinstance(actor, Policy) and any(q.session.request.with_estimators for q in group):
+        appraisal = actor.appraise(observations, actions, masks)
+    elif isinstance(actor, Policy) and any(q.session.request.with_values for q in group):
+        appraisal = Appraisal(actor.values(observations, actions))
     replies, start = [], 0
     for question in group:
         own = slice(start, start := start + len(question.rows))
-        wanted = values is not None and question.session.request.with_values
-        replies.append(Reply(actions[own], values[own] if values is not None and wanted else None))
+        replies.append(_reply(question.session.request, actions, appraisal, own))
     return replies
+
+
+def _reply(request: Open, actions: np.ndarray, appraisal: Appraisal | None, rows: slice) -> Reply:
+    """One session's rows of a pass, with as much as it asked for."""
+    if appraisal is None or not request.with_values:
+        return Reply(actions[rows])
+    values, estimators, gaps = appraisal
+    if not request.with_estimators:
+        return Reply(actions[rows], values[rows])
+    own = estimators and {name: column[rows] for name, column in estimators.items()}
+    return Reply(actions[rows], values[rows], own, None if gaps is None else gaps[rows])
 
 
 def _assemble(session: Session, pieces: list[tuple[list[int], Reply]]) -> Reply:

@@ -8,6 +8,11 @@ from gymnasium import Space
 from agentd_client.layout import Part
 
 
+def legal_only(values: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
+    """Values, [..., rows, choices], with those of illegal actions below all others."""
+    return values if masks is None else np.where(masks, values, -np.inf)
+
+
 class Choices:
     """Discrete, MultiDiscrete and MultiBinary actions, numbered from 0 in row-major order."""
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from agentd.learners.actions import Controls
-from agentd.learners.base import Blueprint
-from agentd.learners.deep import DeepLearner, DeepPolicy
+from agentd.learners.base import Appraisal, Blueprint, numbered
+from agentd.learners.deep import DeepLearner, DeepPolicy, averaged
 from agentd.learners.features import Encoding
 from agentd.learners.networks import Architecture
 from agentd.learners.optimisers import Optimiser
@@ -34,8 +34,14 @@ class ActorCriticPolicy(DeepPolicy):
         return self.codec.to_environment(self.greedy(observations))
 
     def values(self, observations: Observations, actions: np.ndarray) -> np.ndarray:
-        values = self.run("critics", observations, self.codec.from_environment(actions))
-        return values[:, 0] / self.settings.reward_scale
+        return self.appraise(observations, actions, None).values
+
+    def appraise(self, observations: Observations, actions: np.ndarray, masks: np.ndarray | None) -> Appraisal:
+        """The gap is that of the online critics, which the target critics trail."""
+        critics = self.run_each(self.networks["critics"], observations, self.codec.from_environment(actions))[..., 0]
+        mean, scale = averaged(critics), self.settings.reward_scale
+        gaps = (mean - critics.min(0)) / scale if self.alternates else None
+        return Appraisal(mean / scale, numbered("critic", critics / scale), gaps)
 
 
 class ActorCriticLearner(DeepLearner):

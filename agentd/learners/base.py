@@ -52,6 +52,19 @@ class Transitions(NamedTuple):
     trails: list[Trail]
 
 
+class Appraisal(NamedTuple):
+    """A batch's values, and what lies behind them. The proto's `Actions` defines the fields."""
+
+    values: np.ndarray
+    estimators: dict[str, np.ndarray] | None = None
+    gaps: np.ndarray | None = None
+
+
+def numbered(kind: str, members: np.ndarray) -> dict[str, np.ndarray] | None:
+    """Names the rows of [members, batch], if there are several."""
+    return {f"{kind} {number}": row for number, row in enumerate(members, 1)} if len(members) > 1 else None
+
+
 class Policy(ABC):
     """Greedy actions and value estimates. Calls on one policy may come from any thread."""
 
@@ -67,6 +80,10 @@ class Policy(ABC):
 
     @abstractmethod
     def values(self, observations: Observations, actions: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def appraise(self, observations: Observations, actions: np.ndarray, masks: np.ndarray | None) -> Appraisal:
+        """`values`, with each estimator's own. `actions` are the greedy ones."""
 
     @abstractmethod
     def snapshot(self) -> Self:

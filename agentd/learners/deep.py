@@ -34,12 +34,18 @@ _LARGEST_TD_ERROR = 1e9  # keeps squared gradients finite in float32
 _EXPLODED = 1e6  # times the largest reward seen
 
 
+def averaged(members: np.ndarray) -> np.ndarray:
+    """Adds in the members' order, which `mean` might not, so that a row's result is the same in any batch."""
+    return members[0] if len(members) == 1 else sum(members[1:], members[0]) / len(members)
+
+
 class DeepPolicy(Policy):
     codec_type: ClassVar[type[Choices] | type[Controls]]
 
     def __init__(self, blueprint: Blueprint, device: torch.device) -> None:
         encoding = Encoding(blueprint.observation_space)
         self.settings, self.device = blueprint.settings, device
+        self.alternates = blueprint.rule.pessimistic is not None
         self.features = Features(encoding, self.settings.normalise_observations, device)
         self.codec: Any = self.codec_type(blueprint.action_space)
         self.networks = {
@@ -51,7 +57,7 @@ class DeepPolicy(Policy):
             for weights in self.networks.values()
             for layer in weights.architecture.layers
         )
-        self._passes: dict[tuple[str, int], Forward] = {}
+        self._passes: dict[tuple[int, int], Forward] = {}
         self._lock = threading.Lock()
 
     @classmethod
@@ -61,11 +67,15 @@ class DeepPolicy(Policy):
 
     def run(self, name: str, observations: Observations, extra: np.ndarray | None = None) -> np.ndarray:
         """One network's outputs, [rows, outputs], averaged over its members."""
-        weights, rows = self.networks[name], len(observations[0])
+        return averaged(self.run_each(self.networks[name], observations, extra))
+
+    def run_each(self, weights: Weights, observations: Observations, extra: np.ndarray | None = None) -> np.ndarray:
+        """[members, rows, outputs]."""
+        rows = len(observations[0])
         piece = max(1, _PASS_FLOATS // (weights.members * weights.architecture.activations))
-        out = np.empty((rows, weights.architecture.outputs), np.float32)
+        out = np.empty((weights.members, rows, weights.architecture.outputs), np.float32)
         for start in range(0, rows, piece):
-            part, key = slice(start, start + piece), (name, min(piece, rows - start))
+            part, key = slice(start, start + piece), (id(weights), min(piece, rows - start))
             # A pass leaves the cache while it runs, so threads neither share buffers nor wait.
             with self._lock:
                 forward = self._passes.pop(key, None)
@@ -73,8 +83,7 @@ class DeepPolicy(Policy):
             self.features.write(forward.input, [array[part] for array in observations])
             if extra is not None:
                 forward.extra.copy_(torch.from_numpy(extra[part]))
-            members = forward().cpu().numpy()
-            out[part] = members[0] if len(members) == 1 else sum(members) / len(members)
+            out[:, part] = forward().cpu().numpy()
             with self._lock:
                 self._passes[key] = forward
                 if len(self._passes) > _CACHED_PASSES:

@@ -1,12 +1,14 @@
 """The DQN family: Q networks over discrete actions, and target networks copied from them."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from agentd.learners.actions import Choices
-from agentd.learners.base import Blueprint
-from agentd.learners.deep import DeepLearner, DeepPolicy
+from agentd.learners.actions import Choices, legal_only
+from agentd.learners.base import Appraisal, Arrays, Blueprint, Saved, numbered
+from agentd.learners.deep import DeepLearner, DeepPolicy, averaged
 from agentd.learners.features import Encoding
 from agentd.learners.networks import Architecture, Weights
 from agentd.learners.optimisers import Optimiser
@@ -16,9 +18,13 @@ from agentd.learners.settings import DqnSettings
 from agentd.targets import ILLEGAL
 from agentd_client.layout import Observations
 
+_TARGET = "target.q"
+
 
 class QPolicy(DeepPolicy):
     codec_type = Choices
+    target: Weights | None = None
+    """Under alternation, the second estimator. It is replaced and never changed, so snapshots share it."""
 
     @classmethod
     def architectures(cls, blueprint: Blueprint, encoding: Encoding) -> dict[str, tuple[Architecture, int]]:
@@ -27,8 +33,7 @@ class QPolicy(DeepPolicy):
         return {"q": (q, blueprint.members)}
 
     def greedy(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
-        values = self.run("q", observations)
-        return (values if masks is None else np.where(masks, values, -np.inf)).argmax(1)
+        return legal_only(self.run("q", observations), masks).argmax(1)
 
     def act(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
         return self.codec.to_environment(self.greedy(observations, masks))
@@ -36,6 +41,25 @@ class QPolicy(DeepPolicy):
     def values(self, observations: Observations, actions: np.ndarray) -> np.ndarray:
         chosen = self.run("q", observations)[np.arange(len(actions)), self.codec.from_environment(actions)]
         return chosen / self.settings.reward_scale
+
+    def appraise(self, observations: Observations, actions: np.ndarray, masks: np.ndarray | None) -> Appraisal:
+        rows, choices, scale = np.arange(len(actions)), self.codec.from_environment(actions), self.settings.reward_scale
+        members = self.run_each(self.networks["q"], observations)[:, rows, choices]
+        values = averaged(members) / scale
+        if self.target is None:
+            return Appraisal(values, numbered("network", members / scale))
+        target = self.run_each(self.target, observations)[0] / scale
+        pessimistic, optimistic = target[rows, choices], legal_only(target, masks).max(1)
+        return Appraisal(values, {"online network": values, "target network": pessimistic}, optimistic - pessimistic)
+
+    def arrays(self) -> Arrays:
+        return {**super().arrays(), **(self.target.named(_TARGET) if self.target else {})}
+
+    def load(self, saved: Saved) -> None:
+        """A version need not hold the target network."""
+        online = self.networks["q"]
+        self.target = online.clone() if self.alternates and any(name in saved for name in online.named(_TARGET)) else None
+        super().load(saved)
 
 
 class _Member:
@@ -51,6 +75,7 @@ class DqnLearner(DeepLearner):
     """Each update trains one random member of the ensemble."""
 
     policy_type = QPolicy
+    policy: QPolicy
     settings: DqnSettings
 
     def __init__(self, blueprint: Blueprint, device: torch.device) -> None:
@@ -58,6 +83,25 @@ class DqnLearner(DeepLearner):
         self._online, rows = self.policy.networks["q"], self.settings.batch_size
         self._members = [_Member(self._online.member(index), self.settings) for index in range(blueprint.members)]
         self._next_online, self._next_target = Forward(self._online, rows), Forward(self.targets["q"], rows)
+        self._share_target()
+
+    @classmethod
+    def memory(cls, blueprint: Blueprint) -> tuple[int, int]:
+        policy, learner = super().memory(blueprint)
+        target = 0 if blueprint.rule.pessimistic is None else policy
+        return policy + target, learner + target
+
+    def _share_target(self) -> None:
+        if self.policy.alternates:
+            self.policy.target = self.targets["q"].clone()
+
+    def restore(self, arrays: Saved, values: dict[str, Any]) -> None:
+        super().restore(arrays, values)
+        self._share_target()
+
+    def adopt(self, policy_arrays: Saved, steps: int, updates: int) -> None:
+        super().adopt(policy_arrays, steps, updates)
+        self._share_target()
 
     def explore(self, policy: QPolicy, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
         settings, rows = self.settings, len(observations[0])
@@ -97,6 +141,7 @@ class DqnLearner(DeepLearner):
         member.optimiser.step(self.rate(self.settings.learning_rate))
         if (self.updates + 1) % self.settings.target_period == 0:
             self.targets["q"].flat.copy_(self._online.flat)
+            self._share_target()
 
     def optimiser_arrays(self) -> dict[str, Tensor]:
         return {

@@ -49,6 +49,9 @@ class Calls:
     def GetStats(self, request: pb.GetStatsRequest) -> pb.GetStatsResponse:
         return pb.GetStatsResponse(stats=messages.encode(self._registry.stats(request.agent)))
 
+    def GetRecentEpisodes(self, request: pb.GetRecentEpisodesRequest) -> pb.GetRecentEpisodesResponse:
+        return pb.GetRecentEpisodesResponse(episodes=messages.encode(self._registry.recent_episodes(request.agent)))
+
     def Act(self, request: pb.ActRequest) -> pb.ActResponse:
         agent, _ = self._registry.find(request.agent)
         observations = tensors.decode_observations(request.observations, agent.layout)

@@ -57,6 +57,7 @@ class Metrics(Collector):
         registry = self._registry
         yield GaugeMetricFamily("agentd_streams", "Open streams", len(registry.streams))
         yield GaugeMetricFamily("agentd_memory_charged_bytes", "Memory set aside for agents", registry.budget.used)
+        yield GaugeMetricFamily("agentd_recent_episodes_bytes", "Memory of recorded episodes", registry.journal.size)
         learners = {name: agent.training for name, agent in registry.loaded.copy().items()}
         stats = {name: training.stats() for name, training in learners.items() if training}
         for field, (family_type, description) in _LEARNER_METRICS.items():

@@ -106,7 +106,7 @@ class Service:
             raise InvalidInput(f"unknown mode {opening.mode}")
         mode = Mode(opening.mode or Mode.EVALUATE)
         self._tokens.check(context.invocation_metadata(), writes=mode is not Mode.EVALUATE)
-        wanted = Open(opening.agent, mode, opening.lanes or 1, opening.with_values, opening.hold)
+        wanted = Open(opening.agent, mode, opening.lanes or 1, opening.with_values, opening.hold, opening.with_estimators)
         return await self._in_thread(mode.name, opening.agent, partial(self._registry.open, wanted))
 
     async def _answer_steps(self, session: Session, context: grpc.aio.ServicerContext) -> None:
@@ -142,6 +142,8 @@ class Service:
             sequence=message.sequence,
             actions=tensors.encode(outcome.actions, plain=plain),
             values=tensors.encode_optional(outcome.values, plain=plain),
+            estimators=[tensors.encode(row, name, plain=plain) for name, row in (outcome.estimators or {}).items()],
+            gaps=tensors.encode_optional(outcome.gaps, plain=plain),
         )
         return pb.InteractResponse(actions=actions).SerializeToString()
 

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import Space
 
-from agentd.learners.actions import Choices
-from agentd.learners.base import Arrays, Blueprint, Learner, Policy, Saved, Transitions, copy_into
+from agentd.learners.actions import Choices, legal_only
+from agentd.learners.base import Appraisal, Arrays, Blueprint, Learner, Policy, Saved, Transitions, copy_into, numbered
 from agentd.learners.diagnostics import widen_value_bound, with_run_length
 from agentd.learners.tabular import steps
 from agentd.learners.tabular.steps import Method, Tables
@@ -39,22 +39,45 @@ class TablePolicy(Policy):
         self.states, self.codec = States(blueprint.observation_space), Choices(blueprint.action_space)
         self.table = np.zeros((self.states.count, self.codec.count))
         self.cost = self.codec.count
+        self.alternates, self._count = blueprint.rule.pessimistic is not None, blueprint.members
+        self.members: np.ndarray | None = None  # [states, members, actions], where there are several
 
     def act(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
         values = self.table[self.states.number(observations)]
-        return self.codec.to_environment((values if masks is None else np.where(masks, values, -np.inf)).argmax(1))
+        return self.codec.to_environment(legal_only(values, masks).argmax(1))
 
     def values(self, observations: Observations, actions: np.ndarray) -> np.ndarray:
-        values = self.table[self.states.number(observations), self.codec.from_environment(actions)]
-        return values.clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32)
+        return _float32(self.table[self.states.number(observations), self.codec.from_environment(actions)])
+
+    def appraise(self, observations: Observations, actions: np.ndarray, masks: np.ndarray | None) -> Appraisal:
+        """The gap is the mean over which table is the one updated."""
+        values = self.values(observations, actions)
+        if self.members is None:
+            return Appraisal(values)
+        tables, gaps = self.members[self.states.number(observations)].swapaxes(0, 1), None
+        if self.alternates:
+            best = legal_only(tables, masks).argmax(2, keepdims=True)
+            gaps = _float32(np.take_along_axis(tables - tables[::-1], best, 2).mean((0, 2)))
+        own = tables[:, np.arange(len(actions)), self.codec.from_environment(actions)]
+        return Appraisal(values, numbered("table", _float32(own)), gaps)
 
     def snapshot(self) -> Self:
         twin = copy.copy(self)
-        twin.table = self.table.copy()
+        twin.table, twin.members = self.table.copy(), copy.copy(self.members)
         return twin
 
     def arrays(self) -> Arrays:
-        return {"q": self.table}
+        return {"q": self.table} | ({} if self.members is None else {"members": self.members})
+
+    def load(self, saved: Saved) -> None:
+        """A version need not hold the separate tables."""
+        states, actions = self.table.shape
+        self.members = np.zeros((states, self._count, actions)) if self._count > 1 and "members" in saved else None
+        super().load(saved)
+
+
+def _float32(values: np.ndarray) -> np.ndarray:
+    return values.clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32)
 
 
 class TabularLearner(Learner):
@@ -67,10 +90,10 @@ class TabularLearner(Learner):
         self.steps = self.updates = 0
         self.policy = TablePolicy(blueprint, device)
         self._method = Method.of(blueprint.rule, blueprint.settings)
-        self._alternates = blueprint.rule.pessimistic is not None
         states, actions = self.policy.table.shape
         self.tables = Tables.fresh(states, blueprint.members, actions, blueprint.settings, blueprint.seed)
         self.policy.table = self.tables.mean
+        self.policy.members = self.tables.values if blueprint.members > 1 else None
         self._recent: dict[str, float] = {}
         self._last_choice: bool | None = None
         self._announced = False
@@ -82,7 +105,7 @@ class TabularLearner(Learner):
     @classmethod
     def memory(cls, blueprint: Blueprint) -> tuple[int, int]:
         states, actions = States(blueprint.observation_space).count, Choices(blueprint.action_space).count
-        policy = 8 * states * actions
+        policy = 8 * states * actions * (1 + blueprint.members * (blueprint.members > 1))
         # Background pacing holds up to two snapshots.
         return policy, Tables.size(states, blueprint.members, actions) + 2 * policy
 
@@ -111,7 +134,7 @@ class TabularLearner(Learner):
             self.updates += 1
             self._track("mean_q", tables.mean.item(state, action))
             widen_value_bound(self._recent, abs(reward), self._method.gamma)
-            if self._alternates:
+            if self.policy.alternates:
                 self._track("optimistic_share", optimistic)
                 self._track("runs_per_target", optimistic != self._last_choice)
                 self._last_choice = optimistic
@@ -142,7 +165,7 @@ class TabularLearner(Learner):
 
     def adopt(self, policy_arrays: Saved, steps: int, updates: int) -> None:
         tables, first = self.tables, self.tables.mean.copy()
-        self.policy.load(policy_arrays)
+        copy_into({"q": tables.mean}, policy_arrays)
         self.steps, self.updates, tables.updates[0] = steps, updates, updates
         # An agent that was only just created keeps its independent first tables.
         if not np.array_equal(first, tables.mean):

@@ -17,7 +17,7 @@ from agentd_client.errors import (
     WrongState,
 )
 from agentd_client.host import Agent, Host
-from agentd_client.records import AgentInfo, AgentSummary, Episode, Event, Stats
+from agentd_client.records import AgentInfo, AgentSummary, Ending, Episode, Event, RecentEpisode, Stats
 from agentd_client.remote import connect
 from agentd_client.streams import LaneStream, Stream, VectorStream
 
@@ -30,6 +30,7 @@ __all__ = [
     "Busy",
     "Damaged",
     "Diverged",
+    "Ending",
     "Episode",
     "EpisodeLost",
     "Event",
@@ -39,6 +40,7 @@ __all__ = [
     "LimitExceeded",
     "NotAllowed",
     "NotFound",
+    "RecentEpisode",
     "Stats",
     "Stream",
     "TimedOut",

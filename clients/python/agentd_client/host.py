@@ -21,6 +21,7 @@ from agentd_client.records import (
     Event,
     Mode,
     Open,
+    RecentEpisode,
     Stats,
     Step,
 )
@@ -46,6 +47,10 @@ class Agent:
     def stats(self) -> Stats:
         """The learner's progress now or, for NAME@3 and NAME@best, at that version."""
         return self._transport.stats(self.reference)
+
+    def recent_episodes(self) -> list[RecentEpisode]:
+        """The greedy episodes that this host's streams have played lately, oldest first, with their Q estimates."""
+        return self._transport.recent_episodes(self.reference)
 
     def act(self, observations: Any, *, masks: Any = None) -> np.ndarray:
         """Greedy actions for a batch. Changes nothing."""
@@ -75,14 +80,21 @@ class Agent:
         return VectorStream(self._open(learn, size), size, mode)
 
     def lane_stream(
-        self, lanes: int, learn: bool = False, *, with_values: bool = False, hold: bool = False
+        self,
+        lanes: int,
+        learn: bool = False,
+        *,
+        with_values: bool = False,
+        hold: bool = False,
+        with_estimators: bool = False,
     ) -> LaneStream:
         """Episodes on environments that need not step together.
 
         When evaluating, `with_values` returns each action's Q estimate with it, and `hold` plays every
-        episode with the weights of this moment.
+        episode with the weights of this moment. With both, `with_estimators` adds each estimator's own
+        Q, and the gap between the optimistic and the pessimistic value.
         """
-        return LaneStream(self._open(learn, lanes, with_values, hold))
+        return LaneStream(self._open(learn, lanes, with_values=with_values, hold=hold, with_estimators=with_estimators))
 
     def upload(self, episodes: Iterable[Episode]) -> None:
         """Learns from episodes that were played elsewhere. All are checked before any is sent."""
@@ -115,11 +127,11 @@ class Agent:
         if type(action_space) is not type(self.action_space) or not same_bounds:
             raise InvalidInput(f"{self.name} acts in {self.action_space}, not {action_space}")
 
-    def _open(self, learn: bool, lanes: int, with_values: bool = False, hold: bool = False) -> Channel:
+    def _open(self, learn: bool, lanes: int, **options: bool) -> Channel:
         if lanes < 1:
             raise InvalidInput(f"a stream needs at least one environment, not {lanes}")
         mode = Mode.LEARN if learn else Mode.EVALUATE
-        return self._transport.open(Open(self.reference, mode, min(lanes, 2**31), with_values, hold))
+        return self._transport.open(Open(self.reference, mode, min(lanes, 2**31), **options))
 
     def _pack(self, observations: Any) -> Observations:
         packed = self._layout.pack(observations)

@@ -3,11 +3,12 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.struct_pb2 import Struct
 from gymnasium import Space
 
-from agentd_client import limits, records, spaces
+from agentd_client import limits, records, spaces, tensors
 from agentd_client.errors import InvalidInput, LimitExceeded
 from agentd_client.v1 import agentd_pb2 as pb
 
@@ -17,6 +18,8 @@ SERVICE = pb.DESCRIPTOR.services_by_name["AgentService"]
 def encode(record: Any) -> Any:
     if isinstance(record, Space):
         return spaces.encode(record)
+    if isinstance(record, np.ndarray):
+        return tensors.encode(record)
     if isinstance(record, list):
         return [encode(item) for item in record]
     if not dataclasses.is_dataclass(record):
@@ -34,6 +37,8 @@ def encode(record: Any) -> Any:
 def decode(message: Any) -> Any:
     if isinstance(message, pb.Space):
         return spaces.decode(message)
+    if isinstance(message, pb.Tensor):
+        return tensors.decode(message).copy()
     if isinstance(message, Struct):
         if message.ByteSize() > limits.SETTINGS_BYTES:
             raise LimitExceeded(f"settings may take at most {limits.SETTINGS_BYTES:,} bytes")

@@ -96,6 +96,24 @@ class Episode(NamedTuple):
     masks: Any = None
 
 
+class Ending(IntEnum):
+    RUNNING = 0
+    TERMINATED = 1
+    TRUNCATED = 2
+    ABANDONED = 3
+
+
+@dataclass(frozen=True)
+class RecentEpisode:
+    version: int | None
+    trained_steps: int
+    ending: int
+    length: int
+    total_reward: float
+    rewards: np.ndarray
+    values: np.ndarray
+
+
 class Mode(IntEnum):
     EVALUATE = 1
     LEARN = 2
@@ -119,6 +137,7 @@ class Open(NamedTuple):
     lanes: int = 1
     with_values: bool = False
     hold: bool = False
+    with_estimators: bool = False
 
 
 class Step(NamedTuple):
@@ -133,7 +152,9 @@ class Step(NamedTuple):
 
 
 class Reply(NamedTuple):
-    """An action, and its value if asked for, for each START or STEP row."""
+    """An action, and whichever of its values were asked for, for each START or STEP row."""
 
     actions: np.ndarray
     values: np.ndarray | None = None
+    estimators: dict[str, np.ndarray] | None = None
+    gaps: np.ndarray | None = None

@@ -10,7 +10,7 @@ from agentd_client import addresses, messages, tensors
 from agentd_client.connection import Connection, File
 from agentd_client.host import Host
 from agentd_client.layout import Layout, Observations
-from agentd_client.records import AgentInfo, AgentSpec, AgentSummary, AlgorithmInfo, Open, Stats
+from agentd_client.records import AgentInfo, AgentSpec, AgentSummary, AlgorithmInfo, Open, RecentEpisode, Stats
 from agentd_client.remote_channel import RemoteChannel
 from agentd_client.v1 import agentd_pb2 as pb
 
@@ -76,6 +76,10 @@ class RemoteTransport:
 
     def stats(self, agent: str) -> Stats:
         return messages.decode(self._read("GetStats", pb.GetStatsRequest(agent=agent)).stats)
+
+    def recent_episodes(self, agent: str) -> list[RecentEpisode]:
+        response = self._read("GetRecentEpisodes", pb.GetRecentEpisodesRequest(agent=agent))
+        return [messages.decode(episode) for episode in response.episodes]
 
     def act(self, agent: str, layout: Layout, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
         batch = tensors.encode_observations(observations, layout)

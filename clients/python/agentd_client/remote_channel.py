@@ -96,7 +96,9 @@ class RemoteChannel:
         self._sequence += 1
         reply = response.actions
         values = tensors.decode(reply.values).copy() if reply.HasField("values") else None
-        return Reply(tensors.decode(reply.actions).copy(), values)
+        estimators = {tensor.name: tensors.decode(tensor).copy() for tensor in reply.estimators}
+        gaps = tensors.decode(reply.gaps).copy() if reply.HasField("gaps") else None
+        return Reply(tensors.decode(reply.actions).copy(), values, estimators or None, gaps)
 
     def _round_trip(self, request: pb.InteractRequest | None) -> pb.InteractResponse:
         self._deadline = time.monotonic() + self._connection.timeout

@@ -7,6 +7,13 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class Ending(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    ENDING_UNSPECIFIED: _ClassVar[Ending]
+    ENDING_TERMINATED: _ClassVar[Ending]
+    ENDING_TRUNCATED: _ClassVar[Ending]
+    ENDING_ABANDONED: _ClassVar[Ending]
+
 class Mode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     MODE_UNSPECIFIED: _ClassVar[Mode]
@@ -21,6 +28,10 @@ class Event(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     EVENT_STEP: _ClassVar[Event]
     EVENT_TERMINATED: _ClassVar[Event]
     EVENT_TRUNCATED: _ClassVar[Event]
+ENDING_UNSPECIFIED: Ending
+ENDING_TERMINATED: Ending
+ENDING_TRUNCATED: Ending
+ENDING_ABANDONED: Ending
 MODE_UNSPECIFIED: Mode
 MODE_EVALUATE: Mode
 MODE_LEARN: Mode
@@ -294,6 +305,36 @@ class GetStatsResponse(_message.Message):
     stats: Stats
     def __init__(self, stats: _Optional[_Union[Stats, _Mapping]] = ...) -> None: ...
 
+class RecentEpisode(_message.Message):
+    __slots__ = ("version", "trained_steps", "ending", "length", "total_reward", "rewards", "values")
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    TRAINED_STEPS_FIELD_NUMBER: _ClassVar[int]
+    ENDING_FIELD_NUMBER: _ClassVar[int]
+    LENGTH_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_REWARD_FIELD_NUMBER: _ClassVar[int]
+    REWARDS_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    version: int
+    trained_steps: int
+    ending: Ending
+    length: int
+    total_reward: float
+    rewards: Tensor
+    values: Tensor
+    def __init__(self, version: _Optional[int] = ..., trained_steps: _Optional[int] = ..., ending: _Optional[_Union[Ending, str]] = ..., length: _Optional[int] = ..., total_reward: _Optional[float] = ..., rewards: _Optional[_Union[Tensor, _Mapping]] = ..., values: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+
+class GetRecentEpisodesRequest(_message.Message):
+    __slots__ = ("agent",)
+    AGENT_FIELD_NUMBER: _ClassVar[int]
+    agent: str
+    def __init__(self, agent: _Optional[str] = ...) -> None: ...
+
+class GetRecentEpisodesResponse(_message.Message):
+    __slots__ = ("episodes",)
+    EPISODES_FIELD_NUMBER: _ClassVar[int]
+    episodes: _containers.RepeatedCompositeFieldContainer[RecentEpisode]
+    def __init__(self, episodes: _Optional[_Iterable[_Union[RecentEpisode, _Mapping]]] = ...) -> None: ...
+
 class ActRequest(_message.Message):
     __slots__ = ("agent", "observations", "masks")
     AGENT_FIELD_NUMBER: _ClassVar[int]
@@ -327,18 +368,20 @@ class ValuesResponse(_message.Message):
     def __init__(self, values: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
 
 class Open(_message.Message):
-    __slots__ = ("agent", "mode", "lanes", "with_values", "hold")
+    __slots__ = ("agent", "mode", "lanes", "with_values", "hold", "with_estimators")
     AGENT_FIELD_NUMBER: _ClassVar[int]
     MODE_FIELD_NUMBER: _ClassVar[int]
     LANES_FIELD_NUMBER: _ClassVar[int]
     WITH_VALUES_FIELD_NUMBER: _ClassVar[int]
     HOLD_FIELD_NUMBER: _ClassVar[int]
+    WITH_ESTIMATORS_FIELD_NUMBER: _ClassVar[int]
     agent: str
     mode: Mode
     lanes: int
     with_values: bool
     hold: bool
-    def __init__(self, agent: _Optional[str] = ..., mode: _Optional[_Union[Mode, str]] = ..., lanes: _Optional[int] = ..., with_values: bool = ..., hold: bool = ...) -> None: ...
+    with_estimators: bool
+    def __init__(self, agent: _Optional[str] = ..., mode: _Optional[_Union[Mode, str]] = ..., lanes: _Optional[int] = ..., with_values: bool = ..., hold: bool = ..., with_estimators: bool = ...) -> None: ...
 
 class Opened(_message.Message):
     __slots__ = ("info",)
@@ -365,14 +408,18 @@ class Step(_message.Message):
     def __init__(self, sequence: _Optional[int] = ..., lanes: _Optional[_Iterable[int]] = ..., events: _Optional[_Iterable[_Union[Event, str]]] = ..., observations: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., rewards: _Optional[_Iterable[float]] = ..., masks: _Optional[_Union[Tensor, _Mapping]] = ..., taken_actions: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
 
 class Actions(_message.Message):
-    __slots__ = ("sequence", "actions", "values")
+    __slots__ = ("sequence", "actions", "values", "estimators", "gaps")
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     ACTIONS_FIELD_NUMBER: _ClassVar[int]
     VALUES_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATORS_FIELD_NUMBER: _ClassVar[int]
+    GAPS_FIELD_NUMBER: _ClassVar[int]
     sequence: int
     actions: Tensor
     values: Tensor
-    def __init__(self, sequence: _Optional[int] = ..., actions: _Optional[_Union[Tensor, _Mapping]] = ..., values: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    estimators: _containers.RepeatedCompositeFieldContainer[Tensor]
+    gaps: Tensor
+    def __init__(self, sequence: _Optional[int] = ..., actions: _Optional[_Union[Tensor, _Mapping]] = ..., values: _Optional[_Union[Tensor, _Mapping]] = ..., estimators: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., gaps: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
 
 class Refusal(_message.Message):
     __slots__ = ("code", "message")
