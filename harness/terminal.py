@@ -15,6 +15,7 @@ from agentd.terminal import (
     output,
     print_json,
     print_table,
+    printable,
     run,
     say,
 )
@@ -32,6 +33,7 @@ __all__ = [
     "output",
     "print_json",
     "print_table",
+    "printable",
     "run",
     "say",
     "simulation",
