@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from harness import options, terminal
-from harness.options import Env, EnvArgs, Envs, Episodes, Judged, MaxSteps, Seed
+from harness import judging, options, terminal
+from harness.options import Env, EnvArgs, Envs, MaxSteps
 from harness.reproduce import cli as reproduce
 from harness.terminal import Device, Json, Server, Store, open_host, print_json
 
@@ -21,45 +21,9 @@ def main() -> None:
     terminal.run(app)
 
 
-def _judging_command(with_score: bool) -> Callable[..., None]:
-    def command(
-        env: Env,
-        agent: Judged = None,
-        episodes: Episodes = 10,
-        envs: Envs = None,
-        seed: Seed = 0,
-        env_arg: EnvArgs = None,
-        max_steps: MaxSteps = None,
-        server: Server = None,
-        store: Store = None,
-        device: Device = "auto",
-        json: Json = False,
-    ) -> None:
-        from harness import evaluation
-        from harness.envs.task import Task
-        from harness.report import progress, tables
-
-        task = Task.named(env, options.pairs(env_arg, "--env-arg"), max_steps)
-        # A simulator that we do not know may not allow a second instance.
-        count = min(episodes, envs or (16 if task.short else 1))
-        with evaluation.environments(task, count) as instances, open_host(server, store, device) as host:
-            judged = evaluation.choose_agent(host, task, agent)
-            others = [name for name in evaluation.own_agents(host, task) if name != judged.name]
-            with progress.counting("Playing", episodes) as advance:
-                result = evaluation.evaluate(judged, task, instances, episodes, seed, advance)
-        document = dataclasses.asdict(result)
-        if not json:
-            tables.print_evaluation(result, others, with_score=with_score)
-        elif with_score:
-            print_json(document | {"other_agents": others})
-        else:
-            print_json({key: document[key] for key in ("env", "agent", "version")} | document["bias"])
-
-    return command
-
-
-app.command("eval", help="Score an agent on greedy episodes, and measure its bias.")(_judging_command(True))
-app.command("bias", help="Compare an agent's Q estimates with the returns it collects.")(_judging_command(False))
+app.command("eval")(judging.evaluate)
+app.command("bias")(judging.measure_bias)
+app.command("watch")(judging.watch)
 
 
 def _count(help: str) -> typer.models.OptionInfo:

@@ -1,12 +1,14 @@
 """Judging one frozen policy: its score and its bias."""
 
 import statistics
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from agentd_client import Agent, Host, InvalidInput, LimitExceeded, NotFound, limits
-from harness import bias, loop
+from harness import bias, loop, workers
+from harness.bias import exact
+from harness.envs.models import known_model
 from harness.envs.task import Environment, Task
 from harness.statistics import Interval, mean_interval
 
@@ -29,16 +31,10 @@ class Evaluation:
     bias: bias.Bias
 
 
-@contextmanager
-def environments(task: Task, count: int) -> Iterator[list[Environment]]:
+def environments(task: Task, count: int) -> AbstractContextManager[list[Environment]]:
     if count > limits.LANES:
         raise LimitExceeded(f"--envs may be at most {limits.LANES:,}")
-    with ExitStack() as stack:
-        envs = []
-        for _ in range(count):
-            envs.append(task.make())
-            stack.callback(envs[-1].close)
-        yield envs
+    return task.instances(count)
 
 
 def check_fit(agent: Agent, task: Task, env: Environment) -> None:
@@ -72,15 +68,21 @@ def evaluate(
     episodes: int,
     seed: int,
     on_episode: Callable[[], None],
+    most_workers: int = 0,
 ) -> Evaluation:
+    """A long evaluation is shared with up to `most_workers` processes, each with as many environments again."""
     check_fit(agent, task, envs[0])
-    gamma = agent.spec.settings["gamma"]
+    gamma, clipped = agent.spec.settings["gamma"], agent.spec.settings.get("clip_rewards", False)
+    model = known_model(envs[0].env, clipped) if gamma < 1 else None
+    most_workers = min(most_workers, (episodes - 1) // len(envs), limits.LANES // len(envs) - 1)
+    lanes = max(len(envs) * (1 + most_workers), exact.LANES if model else 1)
     seeds = [loop.episode_seed(loop.Purpose.REPORT, seed, index) for index in range(episodes)]
     played = []
-    with agent.lane_stream(len(envs), with_values=True, hold=True) as stream:
-        for episode in loop.play(stream, envs, seeds, bias.run_on(gamma)):
+    with agent.lane_stream(lanes, with_values=True, hold=True, with_estimators=True) as stream:
+        for episode in workers.play(stream, task, envs, seeds, bias.run_on(gamma), most_workers):
             played.append(episode)
             on_episode()
+        errors = exact.errors(model, *exact.read_agent(stream, model), gamma, envs[0].limit) if model else None
     played.sort(key=lambda episode: episode.index)
     returns, info, capped = [episode.score for episode in played], stream.info, envs[0].is_capped
     return Evaluation(
@@ -97,5 +99,5 @@ def evaluate(
         ci=mean_interval(returns),
         step_cap=envs[0].limit if capped else None,
         capped_episodes=sum(episode.hit_limit for episode in played) if capped else 0,
-        bias=bias.measure(played, gamma, clipped=agent.spec.settings.get("clip_rewards", False)),
+        bias=bias.measure(played, gamma, clipped, errors),
     )

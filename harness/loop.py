@@ -1,10 +1,12 @@
 """The two environment loops: greedy episodes for judging, and steps for learning."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from array import array
+from collections.abc import Iterator, MutableSequence, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -32,9 +34,21 @@ class Episode:
 
     index: int
     limit: int
-    rewards: list[float] = field(default_factory=list)
-    estimates: list[float] = field(default_factory=list)
+    # Arrays, since a list of floats takes four times the memory or more.
+    rewards: MutableSequence[float] = field(default_factory=partial(array, "d"))
+    estimates: MutableSequence[float] = field(default_factory=partial(array, "f"))
     terminated: bool = False
+    estimators: dict[str, MutableSequence[float]] = field(default_factory=dict)
+    gaps: MutableSequence[float] = field(default_factory=partial(array, "f"))
+
+    def add(self, reward: float, reply: Reply, row: int) -> None:
+        self.rewards.append(reward)
+        if reply.values is not None:
+            self.estimates.append(reply.values.item(row))
+        for name, column in (reply.estimators or {}).items():
+            self.estimators.setdefault(name, array("f")).append(column.item(row))
+        if reply.gaps is not None:
+            self.gaps.append(reply.gaps.item(row))
 
     @property
     def score(self) -> float:
@@ -49,10 +63,16 @@ class Episode:
         return len(self.rewards) >= self.limit + self.terminated
 
 
+class Exchanger(Protocol):
+    """A `LaneStream`, or something that passes steps on to one."""
+
+    def exchange(self, lanes: Any, events: Any, observations: Any, rewards: Any, /, *, masks: Any = None) -> Reply: ...
+
+
 class _Rows:
     """The next message of a stream."""
 
-    def __init__(self, stream: LaneStream) -> None:
+    def __init__(self, stream: Exchanger) -> None:
         self._stream = stream
         self._rows: list[tuple[int, Event, Any, float, Any]] = []
 
@@ -80,7 +100,14 @@ class _Rows:
 
 def play(stream: LaneStream, envs: Sequence[Environment], seeds: Sequence[int], run_on: int = 0) -> Iterator[Episode]:
     """One episode for each seed, yielded as they finish. Those that reach the limit go `run_on` steps further."""
-    rows, waiting = _Rows(stream), iter(enumerate(seeds))
+    return play_numbered(stream, envs, enumerate(seeds), run_on)
+
+
+def play_numbered(
+    stream: Exchanger, envs: Sequence[Environment], waiting: Iterator[tuple[int, int]], run_on: int
+) -> Iterator[Episode]:
+    """Takes each episode's index and seed from `waiting` when an environment is free for it."""
+    rows = _Rows(stream)
     running: dict[int, Episode] = {}
 
     def begin(lane: int) -> None:
@@ -91,20 +118,18 @@ def play(stream: LaneStream, envs: Sequence[Environment], seeds: Sequence[int], 
     for lane in range(len(envs)):
         begin(lane)
     while rows:
-        lanes, (actions, values) = rows.send()
+        lanes, reply = rows.send()
         for row, lane in enumerate(lanes):
             episode = running[lane]
             try:
-                observation, reward, episode.terminated, truncated, mask = envs[lane].step(actions[row])
+                observation, reward, episode.terminated, truncated, mask = envs[lane].step(reply.actions[row])
             except EnvironmentFailed:
                 if len(episode.rewards) < episode.limit:
                     raise
                 # It was never built to run past its limit, so the episode is cut here.
                 event = Event.TRUNCATED
             else:
-                episode.rewards.append(reward)
-                if values is not None:
-                    episode.estimates.append(float(values[row]))
+                episode.add(reward, reply, row)
                 cut = truncated or len(episode.rewards) >= episode.limit + run_on
                 event = Event.after_step(episode.terminated, cut)
                 rows.step(lane, event, observation, reward, mask)
@@ -119,9 +144,9 @@ def learn(stream: LaneStream, envs: Sequence[Environment], seeds: Sequence[int],
     for lane, env in enumerate(envs):
         rows.start(lane, env, seeds[lane])
     while rows:
-        lanes, (actions, _) = rows.send()
+        lanes, reply = rows.send()
         yield taken
-        for lane, action in zip(lanes[: steps - taken], actions, strict=False):
+        for lane, action in zip(lanes[: steps - taken], reply.actions, strict=False):
             env = envs[lane]
             observation, reward, terminated, truncated, mask = env.step(action)
             lengths[lane] += 1

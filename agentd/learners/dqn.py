@@ -58,7 +58,9 @@ class QPolicy(DeepPolicy):
     def load(self, saved: Saved) -> None:
         """A version need not hold the target network."""
         online = self.networks["q"]
-        self.target = online.clone() if self.alternates and any(name in saved for name in online.named(_TARGET)) else None
+        self.target = (
+            online.clone() if self.alternates and any(name in saved for name in online.named(_TARGET)) else None
+        )
         super().load(saved)
 
 

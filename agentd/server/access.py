@@ -15,7 +15,16 @@ from agentd_client.errors import AgentError, InvalidInput, NotAllowed, Unauthent
 from agentd_client.messages import SERVICE
 
 SHORTEST_TOKEN = 16
-_READING_METHODS = {"ListAlgorithms", "GetAgent", "ListAgents", "GetStats", "GetRecentEpisodes", "Act", "Values", "Interact"}
+_READING_METHODS = {
+    "ListAlgorithms",
+    "GetAgent",
+    "ListAgents",
+    "GetStats",
+    "GetRecentEpisodes",
+    "Act",
+    "Values",
+    "Interact",
+}
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ import re
 import sys
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -30,6 +31,10 @@ class EnvironmentFailed(AgentError):
     def __init__(self, doing: str, error: Exception) -> None:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         super().__init__(f"{doing}: {type(error).__name__}: {error} ({frame.filename}:{frame.lineno})")
+
+
+class Spectator(gym.Wrapper):
+    """A wrapper that changes nothing about the task."""
 
 
 class Environment:
@@ -115,6 +120,11 @@ class Task:
         if not isinstance(env, gym.Env):
             raise InvalidInput(f"{self.name} gave a {type(env).__name__}, not a gymnasium.Env")
         return Environment(env, self.max_steps)
+
+    @contextmanager
+    def instances(self, count: int) -> Iterator[list[Environment]]:
+        with ExitStack() as stack:
+            yield [stack.enter_context(closing(self.make())) for _ in range(count)]
 
     def _factory(self) -> Callable[..., Any]:
         source, _, attribute = self.name.rpartition(":")

@@ -3,48 +3,8 @@
 from collections.abc import Sequence
 
 from agentd_client.records import AlgorithmInfo
-from harness.evaluation import Evaluation
-from harness.statistics import Interval
 from harness.terminal import number, output, print_table, say
 from harness.training import Outcome
-
-
-def _interval(interval: Interval | None, signed: bool = False) -> str:
-    return " to ".join(number(end, signed=signed) for end in interval) if interval else "needs 2 episodes"
-
-
-def print_evaluation(result: Evaluation, others: Sequence[str], *, with_score: bool) -> None:
-    name = result.agent.partition("@")[0]
-    version = "latest" if result.version is None else result.version
-    who = f"the shipped policy {name}" if result.shipped else f"{name}@{version}"
-    episodes = len(result.returns)
-    say(f"Agent: {who} ({result.algorithm}, {result.trained_steps:,} steps)", output)
-    say(f"Environment: {result.env}, {episodes:,} episode{'s' * (episodes != 1)}, seed {result.seed}", output)
-    output.print()
-
-    bias, rows = result.bias, []
-    if with_score:
-        rows += [
-            ("Return", number(result.mean_return), _interval(result.ci)),
-            ("Episode length", number(sum(result.lengths) / episodes, 1), ""),
-        ]
-    if bias.steps:
-        rows += [
-            ("Q estimate", number(bias.mean_estimate), ""),
-            (f"Discounted return (gamma {bias.gamma:g})", number(bias.mean_discounted_return), ""),
-            ("Bias (estimate - return)", number(bias.mean, signed=True), _interval(bias.ci, signed=True)),
-        ]
-    if rows:
-        print_table("", ["", ">mean", ">95% interval"], rows)
-        output.print()
-    if bias.steps:
-        output.print(f"Bias is measured over {bias.steps:,} steps{f'; {bias.note}' if bias.note else ''}.")
-    else:
-        output.print(f"Bias: {bias.note}.")
-    if result.capped_episodes:
-        output.print(f"{result.capped_episodes} of {episodes} episodes hit the cap of {result.step_cap:,} steps.")
-    if others:
-        say(f"Your agents for {result.env}, for --agent: {', '.join(others)}", output)
 
 
 def print_training(outcome: Outcome, eval_command: str) -> None:

@@ -5,7 +5,17 @@ from typing import Protocol
 import numpy as np
 
 from agentd_client.layout import Layout, Observations
-from agentd_client.records import AgentInfo, AgentSpec, AgentSummary, AlgorithmInfo, Open, RecentEpisode, Reply, Stats, Step
+from agentd_client.records import (
+    AgentInfo,
+    AgentSpec,
+    AgentSummary,
+    AlgorithmInfo,
+    Open,
+    RecentEpisode,
+    Reply,
+    Stats,
+    Step,
+)
 
 
 class Channel(Protocol):

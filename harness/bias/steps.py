@@ -1,0 +1,118 @@
+"""Which steps of some episodes can be measured, their returns, and means over them."""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from harness.loop import Episode
+from harness.statistics import Interval
+
+# A return counts once the rewards missing from its end would weigh less than this.
+TAIL_WEIGHT = 0.005
+LONGEST_RUN_ON = 10_000
+# A position counts while at least this share of episodes is left to run far enough past it.
+_FEWEST_UNCUT = 0.25
+
+
+@dataclass(frozen=True)
+class Mean:
+    mean: float
+    ci: Interval | None
+
+
+def horizon(gamma: float) -> float:
+    """How many rewards a return needs."""
+    if gamma in (0, 1):
+        return math.inf if gamma else 1
+    return math.floor(math.log(TAIL_WEIGHT) / math.log(gamma)) + 1
+
+
+def run_on(gamma: float) -> int:
+    """Steps to play past the time limit, so that every step before it can be measured."""
+    return 0 if gamma == 1 else int(min(horizon(gamma) - 1, LONGEST_RUN_ON))
+
+
+def discounted_returns(rewards: Sequence[float], gamma: float) -> np.ndarray:
+    backwards = itertools.accumulate(reversed(rewards), lambda later, reward: reward + gamma * later)
+    return np.fromiter(backwards, float, len(rewards))[::-1]
+
+
+def joined(columns: Iterable[Sequence[float] | np.ndarray]) -> np.ndarray:
+    return np.concatenate([np.asarray(column) for column in columns], dtype=float)
+
+
+class Steps:
+    """The measurable steps of all the episodes, end to end.
+
+    Late steps have whole returns only in the episodes that happened to terminate, so keeping all of those would
+    invent a bias. Each step is therefore weighted by the inverse of its chance of not being cut short, and
+    positions where that chance is small are left out. When all episodes are cut at one limit, every weight is 1.
+    """
+
+    def __init__(self, episodes: Sequence[Episode], gamma: float, clipped: bool) -> None:
+        lengths = np.array([len(episode.rewards) for episode in episodes])
+        terminated = np.array([episode.terminated for episode in episodes])
+        cuts, uncut = _chances_of_passing(lengths, terminated)
+        self.cut = int(cuts[uncut[1:] < _FEWEST_UNCUT][0]) if uncut[-1] < _FEWEST_UNCUT else None
+        limit, needed = episodes[0].limit, horizon(gamma)
+        self.usable = limit if self.cut is None else int(max(0, min(limit, self.cut - needed + 1)))
+
+        episode = np.repeat(np.arange(len(episodes)), lengths)
+        position = np.arange(len(episode)) - (lengths.cumsum() - lengths)[episode]
+        remaining = lengths[episode] - position
+        self._kept = kept = np.flatnonzero((position < self.usable) & (terminated[episode] | (remaining >= needed)))
+        self.episode, self.position, self.remaining = episode[kept], position[kept], remaining[kept]
+        self.terminates = terminated[self.episode]
+        self.weights = 1 / uncut[np.searchsorted(cuts, self.position + np.minimum(self.remaining, needed))]
+
+        rewards = (np.clip(each.rewards, -1, 1).tolist() if clipped else each.rewards for each in episodes)
+        returns = joined(discounted_returns(seen, gamma) for seen in rewards)
+        estimates = joined(each.estimates for each in episodes)
+        self.returns, self.estimates = returns[kept], estimates[kept]
+        self._gamma, self._all_errors = gamma, estimates - returns
+        self.errors = self._all_errors[kept]
+
+    def __len__(self) -> int:
+        return len(self._kept)
+
+    def pick(self, columns: Iterable[Sequence[float]]) -> np.ndarray:
+        """From one column for each episode."""
+        return joined(columns)[self._kept]
+
+    def inherited(self, distance: int | np.ndarray) -> np.ndarray:
+        """The part of each step's error that is born `distance` or more steps later."""
+        later = self._all_errors.take(self._kept + distance, mode="clip")
+        return np.where(distance < self.remaining, self._gamma**distance * later, 0)
+
+    def totals(self, values: np.ndarray, where: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        """Weighted sums and counts, for each episode that has such a step."""
+        episode, weights = self.episode[where], self.weights[where]
+        totals, counts = np.bincount(episode, weights * values[where]), np.bincount(episode, weights)
+        return totals[counts > 0], counts[counts > 0]
+
+    def mean(self, values: np.ndarray, where: np.ndarray | slice = slice(None)) -> Mean:
+        """Steps are pooled: a mean of episodes' means would overweight the short, unlucky ones.
+
+        The interval is Student's, clustered by episode: there are dozens of these, and a bootstrap each is slow.
+        """
+        totals, counts = self.totals(values, where)
+        mean, episodes = float(totals.sum() / counts.sum()), len(totals)
+        if episodes < 2:
+            return Mean(mean, None)
+        error = math.sqrt(np.square(totals - mean * counts).sum() * episodes / (episodes - 1)) / counts.sum()
+        reach = float(stats.t.ppf(0.975, episodes - 1) * error)
+        return Mean(mean, (mean - reach, mean + reach))
+
+
+def _chances_of_passing(lengths: np.ndarray, terminated: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The lengths at which episodes were cut, and the chance of passing the first 0, 1, 2, ... of them uncut.
+
+    This is the Kaplan-Meier estimate, with terminations as the censoring.
+    """
+    cuts, stopped = np.unique(lengths[~terminated], return_counts=True)
+    passed = len(lengths) - np.searchsorted(np.sort(lengths), cuts, side="right")
+    return cuts, np.cumprod([1, *(passed / (passed + stopped))])

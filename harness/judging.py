@@ -1,0 +1,183 @@
+"""The commands `eval`, `bias` and `watch`. Each imports its work late, so that `--help` is quick."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from harness import options, terminal
+from harness.options import Env, EnvArgs, Envs, Episodes, Judged, MaxSteps, Seed
+from harness.terminal import Device, Json, Server, Store, open_host, print_json
+
+if TYPE_CHECKING:
+    from agentd_client import Host
+    from harness.envs.task import Task
+    from harness.evaluation import Evaluation
+
+_EPISODES, _ENVS = 10, 16
+
+
+def _finite(value: float | None) -> float | None:
+    if value is not None and not math.isfinite(value):
+        raise typer.BadParameter(f"{value} is not a finite number")
+    return value
+
+
+Workers = Annotated[
+    int | None,
+    typer.Option(min=0, max=64, help="Extra processes for a long run. Default: spare cores, for short names."),
+]
+
+
+def evaluate(
+    env: Env,
+    agent: Judged = None,
+    episodes: Episodes = _EPISODES,
+    envs: Envs = None,
+    workers: Workers = None,
+    seed: Seed = 0,
+    min_return: Annotated[
+        float | None, typer.Option(callback=_finite, metavar="X", help="Exit with status 1 if the mean is lower.")
+    ] = None,
+    video: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Film the first episode: mp4, webm or gif.")
+    ] = None,
+    env_arg: EnvArgs = None,
+    max_steps: MaxSteps = None,
+    server: Server = None,
+    store: Store = None,
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Score an agent on greedy episodes, and measure its bias."""
+    from harness.report import judgements
+
+    task = _task(env, env_arg, max_steps)
+    result, others = _play(task, agent, episodes, envs, workers, seed, lambda: open_host(server, store, device), video)
+    if json:
+        print_json(dataclasses.asdict(result) | {"other_agents": others})
+    else:
+        judgements.print_evaluation(result, others, in_full=False)
+    if video:
+        terminal.say(f"The first episode is in {video}")
+    if min_return is not None and result.mean_return < min_return:
+        terminal.say(f"failed: the mean return {result.mean_return:,.10g} is below --min-return {min_return:,.10g}")
+        raise typer.Exit(1)
+
+
+def measure_bias(
+    env: Annotated[
+        str | None, typer.Option(help="As for eval. Without it, use the episodes that the daemon's clients streamed.")
+    ] = None,
+    agent: Judged = None,
+    episodes: Annotated[int | None, typer.Option(min=1, max=1_000_000, help="Episodes to play. Default: 10.")] = None,
+    envs: Envs = None,
+    workers: Workers = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="Chooses the episodes. Default: 0.")] = None,
+    env_arg: EnvArgs = None,
+    max_steps: MaxSteps = None,
+    server: Server = None,
+    store: Store = None,
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Compare an agent's Q estimates with the returns it collects."""
+    from agentd_client import InvalidInput
+    from harness.report import judgements
+
+    if env is None:
+        if any(option is not None for option in (episodes, envs, workers, seed, max_steps)) or env_arg:
+            raise InvalidInput("--episodes, --envs, --workers, --seed, --env-arg and --max-steps need --env")
+        if agent is None or not terminal.chosen_server(server, store):
+            raise InvalidInput(
+                "pass --env to play episodes, or --agent and --server to use those that clients streamed"
+            )
+        with open_host(server, store, device) as host:
+            return _measure_streamed(host, agent, json)
+    task, count = _task(env, env_arg, max_steps), episodes or _EPISODES
+    result, others = _play(task, agent, count, envs, workers, seed or 0, lambda: open_host(server, store, device))
+    if json:
+        names = {"env": result.env, "agent": result.agent, "version": result.version}
+        print_json(names | dataclasses.asdict(result.bias))
+    else:
+        judgements.print_evaluation(result, others, in_full=True)
+
+
+def watch(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The agent.")],
+    every: Annotated[float, typer.Option(min=0.1, max=86_400, callback=_finite, help="Seconds between looks.")] = 2,
+    once: Annotated[bool, typer.Option("--once", help="Look once, and exit. --json implies this.")] = False,
+    server: Server = None,
+    store: Store = None,
+    json: Json = False,
+) -> None:
+    """Follow an agent's returns, values and bias while clients use it. Ctrl-C ends."""
+    from harness.report import watching
+
+    with open_host(server, store) as host:
+        agent = host.agent(name)
+        if not terminal.chosen_server(server, store):
+            terminal.say("note: without --server, only saved versions can be seen")
+        if json:
+            print_json(dataclasses.asdict(watching.look(agent)))
+        else:
+            watching.follow(agent, None if once else every)
+
+
+def _task(env: str, arguments: list[str] | None, max_steps: int | None) -> Task:
+    from harness.envs.task import Task
+
+    return Task.named(env, options.pairs(arguments, "--env-arg"), max_steps)
+
+
+def _play(
+    task: Task,
+    agent: str | None,
+    episodes: int,
+    envs: int | None,
+    workers: int | None,
+    seed: int,
+    connect: Callable[[], Host],
+    video: Path | None = None,
+) -> tuple[Evaluation, list[str]]:
+    """The result, and the user's other agents for this task."""
+    from harness import evaluation
+    from harness.report import progress
+    from harness.video import filmed
+    from harness.workers import spare_cores
+
+    # A simulator that we do not know may not allow a second instance.
+    count = min(episodes, envs or (_ENVS if task.short else 1))
+    if workers is None:
+        workers = spare_cores() if task.short else 0
+    with contextlib.ExitStack() as stack:
+        instances = [stack.enter_context(filmed(task, video))] if video else []
+        instances += stack.enter_context(evaluation.environments(task, count - len(instances)))
+        host = stack.enter_context(connect())
+        judged = evaluation.choose_agent(host, task, agent)
+        others = [name for name in evaluation.own_agents(host, task) if name != judged.name]
+        with progress.counting("Playing", episodes) as advance:
+            return evaluation.evaluate(judged, task, instances, episodes, seed, advance, workers), others
+
+
+def _measure_streamed(host: Host, reference: str, json: bool) -> None:
+    from agentd_client import NotFound
+    from harness.bias import streamed
+    from harness.report import judgements
+
+    agent = host.agent(reference)
+    result = streamed.judge(agent, agent.recent_episodes())
+    if result is None:
+        raise NotFound(f"no client has lately streamed a greedy episode of {reference}; stream some, or pass --env")
+    if json:
+        document = dataclasses.asdict(result)
+        bias = document.pop("bias")
+        print_json({"env": None, "agent": reference, "version": result.version, **bias, "streamed": document})
+    else:
+        judgements.print_streamed(agent, result)

@@ -1,0 +1,96 @@
+"""A live view of one agent: a screen on a terminal, and a line for each change in a pipe."""
+
+import contextlib
+import time
+from collections import deque
+from dataclasses import dataclass
+
+from rich.console import Group
+from rich.live import Live
+from rich.text import Text
+
+from agentd_client import Agent, Stats, Unreachable
+from harness.bias import streamed
+from harness.report import curves, judgements
+from harness.terminal import number, output, printable, say
+
+_HISTORY, _CURVE_HEIGHT = 1000, 4
+
+
+@dataclass(frozen=True)
+class Look:
+    agent: str
+    stats: Stats
+    greedy: streamed.Streamed | None
+
+
+def look(agent: Agent) -> Look:
+    return Look(agent.reference, agent.stats(), streamed.judge(agent, agent.recent_episodes()))
+
+
+def follow(agent: Agent, every: float | None) -> None:
+    """Until Ctrl-C or, with no period, just once."""
+    history = deque([(0.0, look(agent))], maxlen=_HISTORY)
+    if every is None:
+        return output.print(_screen(history))
+    started, shown = time.monotonic(), None
+    live = Live(console=output, auto_refresh=False) if output.is_terminal else None
+    with contextlib.suppress(KeyboardInterrupt), live or contextlib.nullcontext():
+        while True:
+            if live:
+                live.update(_screen(history), refresh=True)
+            elif (line := _line(history[-1][1])) != shown:
+                say(f"{time.strftime('%H:%M:%S')}  {line}", output)
+                shown = line
+            time.sleep(every)
+            try:
+                history.append((time.monotonic() - started, look(agent)))
+            except Unreachable as error:
+                say(f"waiting: {error}", output)
+
+
+def _learning(stats: Stats) -> str:
+    return f"{stats.steps:,} steps  return {number(stats.recent_return)}  Q {number(stats.mean_q)}"
+
+
+def _playing(greedy: streamed.Streamed) -> str:
+    bias = greedy.bias
+    figures = f"Q {number(bias.mean_estimate)}  discounted {number(bias.mean_discounted_return)}"
+    return f"return {number(greedy.mean_return)}  {figures}  bias {number(bias.mean, signed=True)}"
+
+
+def _line(seen: Look) -> str:
+    greedy = seen.greedy
+    played = f"{greedy.episodes:,} episodes  {_playing(greedy)}  {greedy.bias.verdict}" if greedy else "none"
+    return f"learning: {_learning(seen.stats)}  |  greedy: {played}"
+
+
+def _screen(history: deque[tuple[float, Look]]) -> Group:
+    seen = history[-1][1]
+    stats, greedy = seen.stats, seen.greedy
+    lines = [f"Learning: {_learning(stats)}"]
+    if stats.optimistic_share is not None:
+        lines.append(
+            f"Targets: {stats.optimistic_share:.0%} optimistic, in runs of {number(stats.choice_run_length, 1)}"
+        )
+    if stats.value_bound is not None and abs(stats.mean_q or 0) > stats.value_bound:
+        lines.append(f"Warning: the rewards seen could add up to no more than {number(stats.value_bound)} in size.")
+    if greedy:
+        lines += [judgements.provenance(greedy), f"Greedy: {_playing(greedy)}", judgements.verdict(greedy.bias)]
+    else:
+        lines.append("Bias needs greedy episodes, and no client has lately streamed one.")
+
+    played = [(moment, each.greedy) for moment, each in history if each.greedy]
+    returns = {
+        "training": [(moment, each.stats.recent_return) for moment, each in history],
+        "greedy": [(moment, each.mean_return) for moment, each in played],
+    }
+    values = {
+        "training Q": [(moment, each.stats.mean_q) for moment, each in history],
+        "greedy Q": [(moment, each.bias.mean_estimate) for moment, each in played],
+        "greedy discounted return": [(moment, each.bias.mean_discounted_return) for moment, each in played],
+    }
+    charts = (
+        curves.chart(title, drawn, "s", _CURVE_HEIGHT) for title, drawn in (("Return", returns), ("Value", values))
+    )
+    return Group(Text(printable(seen.agent), "bold"), *map(Text, lines), *filter(None, charts))

@@ -1,0 +1,148 @@
+"""Plays a long evaluation on several cores.
+
+Workers step only environments, and ask this process for their actions. So they start without torch, and every
+episode is played by the one stream's weights, whether the agent is embedded or remote.
+"""
+
+import contextlib
+import multiprocessing
+import os
+import signal
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+from agentd_client import AgentError
+from agentd_client.records import Reply
+from harness import loop
+from harness.envs.task import Environment, Task
+
+# A worker takes about this long to start, so a shorter evaluation starts none.
+_PATIENCE_SECONDS = 0.5
+# With more, this process could not answer them all.
+_MOST_USEFUL = 7
+
+
+def spare_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores - 1, _MOST_USEFUL)
+
+
+def play(
+    stream: loop.Exchanger, task: Task, envs: Sequence[Environment], seeds: Sequence[int], run_on: int, workers: int
+) -> Iterator[loop.Episode]:
+    """Like `loop.play`. The stream needs `len(envs)` more lanes for each worker."""
+    with contextlib.closing(_Crew(stream, task, len(envs), seeds, run_on, workers)) as crew:
+        for episode in loop.play_numbered(crew, envs, iter(crew.claim, None), run_on):
+            yield episode
+            yield from crew.collect()
+        while crew.owed:
+            crew.serve(timeout=None)
+            yield from crew.collect()
+
+
+class _Crew:
+    """Stands in for the stream, and answers the workers before each of this process's own steps."""
+
+    def __init__(
+        self, stream: loop.Exchanger, task: Task, lanes: int, seeds: Sequence[int], run_on: int, workers: int
+    ) -> None:
+        self._stream, self._lanes, self._job = stream, lanes, (task, lanes, run_on)
+        self._waiting = deque(enumerate(seeds))
+        self._finished: deque[loop.Episode] = deque()
+        self._unhired, self._hire_at = workers, time.monotonic() + _PATIENCE_SECONDS
+        self._processes: list[Any] = []
+        self._first_lanes: dict[Any, int] = {}
+        self.owed = 0
+
+    def claim(self) -> tuple[int, int] | None:
+        return self._waiting.popleft() if self._waiting else None
+
+    def collect(self) -> Iterator[loop.Episode]:
+        while self._finished:
+            yield self._finished.popleft()
+
+    def exchange(self, *rows: Any, **options: Any) -> Reply:
+        if self._unhired and time.monotonic() > self._hire_at:
+            self._hire()
+        if self._first_lanes:
+            self.serve(timeout=0)
+        return self._stream.exchange(*rows, **options)
+
+    def serve(self, timeout: float | None) -> None:
+        pipe: Any
+        for pipe in wait(list(self._first_lanes), timeout):
+            try:
+                self._answer(pipe)
+            except (EOFError, ConnectionError):
+                raise AgentError("a worker process died; --workers 0 plays every episode in this one") from None
+
+    def close(self) -> None:
+        for process in self._processes:
+            process.terminate()
+        for process, pipe in zip(self._processes, self._first_lanes, strict=True):
+            process.join()
+            pipe.close()
+
+    def _hire(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        for number in range(1, min(self._unhired, -(-len(self._waiting) // self._lanes)) + 1):
+            ours, theirs = context.Pipe()
+            process = context.Process(target=_work, args=(theirs, *self._job), daemon=True)
+            process.start()
+            theirs.close()
+            self._processes.append(process)
+            self._first_lanes[ours] = number * self._lanes
+        self._unhired = 0
+
+    def _answer(self, pipe: Connection) -> None:
+        """Up to the worker's next step, so that it does not wait a round for each message before that."""
+        while True:
+            kind, content = pipe.recv()
+            if kind == "step":
+                lanes, *rows, masks = content
+                first = self._first_lanes[pipe]
+                return pipe.send(self._stream.exchange([first + lane for lane in lanes], *rows, masks=masks))
+            if kind == "claim":
+                claimed = self.claim()
+                self.owed += claimed is not None
+                pipe.send(claimed)
+            elif kind == "episode":
+                self.owed -= 1
+                self._finished.append(content)
+            else:
+                raise AgentError(content)
+            if not pipe.poll(0.002):
+                return None
+
+
+class _Relay:
+    """A worker's stream."""
+
+    def __init__(self, pipe: Connection) -> None:
+        self._pipe = pipe
+
+    def exchange(self, *rows: Any, masks: Any = None) -> Reply:
+        return self.ask("step", (*rows, masks))
+
+    def ask(self, kind: str, content: Any = None) -> Any:
+        self._pipe.send((kind, content))
+        return self._pipe.recv()
+
+
+def _work(pipe: Connection, task: Task, lanes: int, run_on: int) -> None:
+    # The parent handles Ctrl-C. It then sends SIGTERM, after which the environments still close.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    relay = _Relay(pipe)
+    with contextlib.suppress(EOFError, ConnectionError, KeyboardInterrupt):
+        try:
+            with task.instances(lanes) as envs:
+                for episode in loop.play_numbered(relay, envs, iter(lambda: relay.ask("claim"), None), run_on):
+                    pipe.send(("episode", episode))
+        except AgentError as error:
+            pipe.send(("failure", str(error)))
+        # Staying until dismissed lets the parent take any earlier exit for a crash.
+        pipe.recv()
