@@ -5,7 +5,6 @@ from array import array
 from collections.abc import Iterator, MutableSequence, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -35,11 +34,11 @@ class Episode:
     index: int
     limit: int
     # Arrays, since a list of floats takes four times the memory or more.
-    rewards: MutableSequence[float] = field(default_factory=partial(array, "d"))
-    estimates: MutableSequence[float] = field(default_factory=partial(array, "f"))
+    rewards: MutableSequence[float] = field(default_factory=lambda: array("d"))
+    estimates: MutableSequence[float] = field(default_factory=lambda: array("f"))
     terminated: bool = False
     estimators: dict[str, MutableSequence[float]] = field(default_factory=dict)
-    gaps: MutableSequence[float] = field(default_factory=partial(array, "f"))
+    gaps: MutableSequence[float] = field(default_factory=lambda: array("f"))
 
     def add(self, reward: float, reply: Reply, row: int) -> None:
         self.rewards.append(reward)

@@ -74,8 +74,14 @@ def origins(steps: Steps) -> Origins:
     errors, births = (np.bincount(steps.position, steps.weights * column) for column in (steps.errors, born))
     busiest = int((births * np.sign(errors[np.abs(errors).argmax()])).argmax())
     propagated = steps.errors - born
-    parts = map(steps.mean, (born, propagated - far, far, propagated, ending))
-    return Origins(*parts, busiest_step=_stretch(steps, born, busiest, busiest))  # type: ignore[misc]
+    return Origins(
+        at_this_step=steps.mean(born),
+        soon_after=steps.mean(propagated - far),
+        far_ahead=steps.mean(far),
+        propagated=steps.mean(propagated),
+        before_termination=steps.mean(ending),
+        busiest_step=_stretch(steps, born, busiest, busiest),
+    )
 
 
 def _born(steps: Steps) -> np.ndarray:

@@ -129,10 +129,11 @@ def _print_origins(origins: Origins) -> None:
         ("Propagated from later steps", origins.propagated),
         (f"  soon after (within {NEAR} steps)", origins.soon_after),
         ("  far ahead", origins.far_ahead),
-        (f"Of all that, in a termination's last {NEAR}", origins.before_termination),
-        (f"Born at step {busiest.first:,}, where most is", busiest.born),
+        (f"In the last {NEAR} steps before a termination", origins.before_termination),
     ]
-    _print_section("Where a step's bias is born", _MEAN_COLUMNS, ((label, *_signed(part)) for label, part in rows))
+    print_table("Where a step's bias is born", _MEAN_COLUMNS, ((label, *_signed(part)) for label, part in rows))
+    mean, interval = _signed(busiest.born)
+    output.print(f"Of single steps, step {busiest.first:,} gives rise to most: {mean} ({interval}).\n")
 
 
 def _print_exact(exact: Exact) -> None:

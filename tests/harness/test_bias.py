@@ -49,3 +49,68 @@ def test_intervals_cover_the_truth_with_few_episodes():
     covered = np.mean([low < 0 < high for low, high in map(mean_interval, samples)])
     assert 0.92 < covered < 0.98
     assert mean_interval([1.0]) is None
+
+
+def test_episodes_abandoned_at_random_invent_no_bias():
+    random = np.random.default_rng(0)
+    lengths, patience = random.geometric(0.1, 4000), random.geometric(0.02, 4000)
+    value, played = 1 / (1 - 0.9 * 0.9), np.minimum(lengths, patience)
+    mixed = [Episode(0, 999, [1.0] * n, [value] * n, n == length) for n, length in zip(played, lengths, strict=True)]
+    measured = bias.measure(mixed, 0.9)
+    assert measured.ci[0] < 0 < measured.ci[1] and measured.verdict == "calibrated"
+    assert bias.measure([episode for episode in mixed if episode.terminated], 0.9).verdict == "overestimates"
+
+
+def test_the_interval_of_the_bias_covers_the_truth():
+    random, value = np.random.default_rng(0), 1 / (1 - 0.9 * 0.95)
+
+    def trial():
+        lengths = random.geometric(0.05, 20)
+        played = [Episode(0, 999, random.normal(1, 2, n).tolist(), [value + 5] * n, True) for n in lengths]
+        measured = bias.measure(played, 0.9)
+        born = measured.origins.at_this_step.ci
+        return measured.ci[0] < 5 < measured.ci[1], born[0] < 5 / value < born[1]
+
+    assert np.mean([trial() for _ in range(200)], axis=0) == pytest.approx(0.95, abs=0.04)
+
+
+def test_the_breakdown_of_a_worked_example():
+    # The returns are 2, 2, 4 and 4, so the errors are 1, 1, -1 and 0.
+    first = Episode(0, 9, [1, 0, 4], [3, 3, 3], True, {"a": [4, 4, 4]}, [9, 2, 4])
+    measured = bias.measure([first, Episode(1, 9, [4], [4], True, {"a": [4]}, [9])], 0.5)
+    assert (measured.normalised.mean, measured.overestimated_share.mean) == (0.25 / 3, 0.5)
+    assert measured.spread == pytest.approx(np.std([1, 1, -1, 0]))
+    assert (measured.estimators["a"].mean, measured.target_gap.mean) == (1, 1.5)
+    assert [(row.steps, row.mean_estimate, row.bias.mean) for row in measured.calibration] == [(3, 3, 1 / 3), (1, 4, 0)]
+    assert [(row.bias.mean, row.born.mean) for row in measured.by_position] == [(0.5, 0.25), (1, 1.5), (-1, -1)]
+    assert measured.verdict == "too few episodes to tell"
+
+
+def test_origins_match_a_direct_sum_of_td_errors():
+    rewards, estimates = np.random.default_rng(0).normal(size=(2, 30))
+    born = estimates - rewards - 0.9 * np.append(estimates[1:], 0)
+    step, source = np.indices((30, 30))
+    carried = np.where(source >= step, 0.9 ** (source - step) * born, 0)
+    origins = bias.measure([Episode(0, 99, rewards.tolist(), estimates.tolist(), True)], 0.9).origins
+    for part, where in [
+        (origins.at_this_step, source == step),
+        (origins.soon_after, (step < source) & (source <= step + 10)),
+        (origins.far_ahead, source > step + 10),
+        (origins.propagated, source > step),
+        (origins.before_termination, source >= 20),
+    ]:
+        assert part.mean == pytest.approx(carried[where].sum() / 30)
+
+
+@pytest.mark.parametrize(
+    ("count", "error", "verdict"),
+    [(1000, 0, "calibrated"), (1000, 5, "overestimates"), (1000, -5, "underestimates"), (6, 0, "too few")],
+)
+def test_verdicts(count, error, verdict):
+    assert bias.measure(episodes(count, 50, 50 + bias.run_on(GAMMA), error), GAMMA).verdict.startswith(verdict)
+
+
+def test_the_missing_tail_is_no_overestimate():
+    endless = [Episode(index, 5, [1.0] * 532, [100.0] * 532) for index in range(5)]
+    measured = bias.measure(endless, GAMMA)
+    assert measured.ci[0] > 0 and measured.verdict == "calibrated"

@@ -1,9 +1,11 @@
+import multiprocessing
+
 import gymnasium as gym
 import pytest
 
 import support
-from agentd_client import InvalidInput
-from harness import evaluation, options
+from agentd_client import AgentError, InvalidInput
+from harness import evaluation, options, workers
 from harness.envs.task import STEP_CAP, Task
 
 gym.register("Endless-v0", support.Counter, max_episode_steps=5, kwargs={"length": -1})
@@ -19,6 +21,42 @@ def test_parallel_environments_play_the_same_episodes(create):
     alone, *together = (evaluate(agent, task, 20, envs) for envs in (1, 4, 16))
     assert set(alone.returns) == {1, 100}
     assert together == [alone, alone]
+
+
+@pytest.fixture
+def wait_for_worker(monkeypatch):
+    """Hires at once, and keeps this process from playing every episode before its worker is up."""
+    monkeypatch.setattr(workers, "_PATIENCE_SECONDS", -1)
+    serve, heard = workers._Crew.serve, []
+
+    def serve_patiently(crew, timeout):
+        serve(crew, timeout if heard else None)
+        heard.append(crew.owed)
+
+    monkeypatch.setattr(workers._Crew, "serve", serve_patiently)
+    return heard
+
+
+@pytest.mark.parametrize("transport", ["remote"])
+def test_a_worker_plays_the_same_episodes(create, wait_for_worker):
+    task = Task("Pixelcopter-v0", max_steps=20)
+    with evaluation.environments(task, 2) as envs:
+        agent = create(observations=envs[0].observation_space)
+        shared = evaluation.evaluate(agent, task, envs, 30, 0, lambda: None, most_workers=1)
+    assert max(wait_for_worker) > 0 and not multiprocessing.active_children()
+    assert shared == evaluate(agent, task, 30, envs=7)
+
+
+@pytest.mark.parametrize("transport", ["remote"])
+def test_a_worker_that_dies_fails_the_evaluation(create, wait_for_worker):
+    def kill_workers():
+        for process in multiprocessing.active_children():
+            process.kill()
+            process.join()
+
+    task = Task(f"{support.__file__}:Lottery")
+    with evaluation.environments(task, 1) as envs, pytest.raises(AgentError, match="worker process died"):
+        evaluation.evaluate(create(), task, envs, 30, 0, kill_workers, most_workers=1)
 
 
 def test_the_shipped_hopper_scores_3000_and_seeds_share_no_episode(host):

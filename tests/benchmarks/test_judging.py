@@ -1,0 +1,103 @@
+import subprocess
+import sys
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import agentd
+from agentd.hosting.journal import Journal
+from harness import evaluation, workers
+from harness.envs.task import Task
+from support import command
+
+_EPISODE = 1000  # the shipped Hopper never falls
+
+
+@pytest.fixture
+def hopper():
+    with agentd.embedded(device="cpu") as host:
+        yield host.agent("hopper")
+
+
+def test_a_long_hopper_evaluation(benchmark, race, report, hopper):
+    """We take 527 more steps in each episode to measure its bias, and the peer as many in episodes of its own."""
+    sb3 = pytest.importorskip("stable_baselines3")
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.evaluation import evaluate_policy
+
+    task, length = Task("hopper"), _EPISODE + 527
+
+    def ours(steps):
+        with evaluation.environments(task, 16) as envs:
+            result = evaluation.evaluate(hopper, task, envs, steps // length, 0, lambda: None, workers.spare_cores())
+        assert set(result.lengths) == {_EPISODE}
+
+    model = sb3.TD3("MlpPolicy", gym.make("Hopper-v5"), policy_kwargs={"net_arch": [256, 256]}, device="cpu")
+
+    def peer(count):
+        # Its actor is untrained, so it is given the shipped policy's actions: a fallen Hopper is slower to simulate.
+        def run(steps):
+            envs = make_vec_env(lambda: Replayed(hopper, length), count)
+            _, lengths = evaluate_policy(model, envs, steps // length, return_episode_rewards=True)
+            assert sum(lengths) == steps
+
+        return run
+
+    race(ours, {"evaluate_policy": peer(1), "evaluate_policy, 16 environments": peer(16)}, 64 * length, rounds=3)
+
+
+class Replayed(gym.Wrapper):
+    """Hopper, which repeats one episode of an agent whatever it is told."""
+
+    actions: list = []  # noqa: RUF012 (played once, for all instances)
+
+    def __init__(self, agent, length):
+        super().__init__(gym.make("Hopper-v5", max_episode_steps=length))
+        observation, _ = self.reset()
+        while len(self.actions) < length:
+            self.actions.append(agent.act([observation])[0])
+            observation, *_ = self.env.step(self.actions[-1])
+
+    def reset(self, **options):
+        self._upcoming = iter(self.actions)
+        return self.env.reset(seed=0)
+
+    def step(self, action):
+        return self.env.step(next(self._upcoming))
+
+
+_PEAK = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=s.DEVNULL); " + (
+    "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+)
+
+
+@pytest.mark.parametrize("env", ["hopper", "roulette"])
+@pytest.mark.parametrize("served", [False, True])
+def test_the_bias_of_a_million_steps(benchmark, report, request, served, env):
+    """The peak of the harness's own process. Hopper's episodes have 1,000 steps, and roulette's 10,000."""
+    where = ("--server", request.getfixturevalue("daemon").address) if served else ()
+    line = ["bias", "--env", env, "--episodes", 1000 if env == "hopper" else 100, *where]
+    if env != "hopper":
+        subprocess.run(command("harness", "train", "--env", env, "--steps", 1000, *where), check=True)
+        line += ["--agent", f"{env}-adaaq"]
+    measure = [sys.executable, "-c", _PEAK, *command("harness", *line)]
+    kibibytes = int(benchmark.pedantic(subprocess.check_output, (measure,), rounds=1))
+    report("peak resident memory", f"{kibibytes * 1024 / 1e6:.0f} MB")
+
+
+def test_the_cost_of_recording_greedy_steps(race, hopper, monkeypatch):
+    observation = np.zeros(11)
+
+    def recorded(steps):
+        with hopper.stream() as stream:
+            stream.start(observation)
+            for _ in range(steps):
+                stream.step(observation, 1.0)
+
+    def unrecorded(steps):
+        with monkeypatch.context() as patch:
+            patch.setattr(Journal, "begin", lambda *arguments: None)
+            recorded(steps)
+
+    race(recorded, {"with nothing recorded": unrecorded}, 2000)
