@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import math
+import signal
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -126,8 +127,12 @@ def watch(
             terminal.say("note: without --server, only saved versions can be seen")
         if json:
             print_json(dataclasses.asdict(watching.look(agent)))
+        elif once:
+            watching.print_once(agent)
         else:
-            watching.follow(agent, None if once else every)
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, signal.default_int_handler)
+            watching.follow(agent, every)
 
 
 def _task(env: str, arguments: list[str] | None, max_steps: int | None) -> Task:

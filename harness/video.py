@@ -5,6 +5,7 @@ import dataclasses
 import math
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -32,9 +33,13 @@ def filmed(task: Task, file: Path) -> Iterator[Environment]:
     if sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
         os.environ.setdefault("MUJOCO_GL", "egl")
     try:
-        env = dataclasses.replace(task, arguments=task.arguments | {"render_mode": "rgb_array"}).make()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*not in the possible render_modes")
+            env = dataclasses.replace(task, arguments=task.arguments | {"render_mode": "rgb_array"}).make()
     except EnvironmentFailed as error:
         raise InvalidInput(f"--video needs an environment that takes render_mode='rgb_array'; {error}") from None
+    if "camera_id" not in task.arguments:
+        _follow_the_robot(env.env)
     partial = file.absolute().with_name(f".{os.getpid()}{file.suffix}")
     env.env = camera = _Camera(env.env, env.limit, partial)
     try:
@@ -45,6 +50,14 @@ def filmed(task: Task, file: Path) -> Iterator[Environment]:
         partial.replace(file)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _follow_the_robot(env: gym.Env) -> None:
+    """Gymnasium 1.4 gives MuJoCo tasks a camera that stands still, and Hopper leaves its picture within a second."""
+    renderer = getattr(env.unwrapped, "mujoco_renderer", None)
+    if renderer and getattr(renderer, "camera_id", None) == -1:
+        with contextlib.suppress(KeyError):
+            renderer.camera_id = renderer.model.camera("track").id
 
 
 class _Camera(Spectator):

@@ -68,18 +68,17 @@ def by_position(steps: Steps) -> list[Stretch]:
 
 
 def origins(steps: Steps) -> Origins:
-    born, far = _born(steps), steps.inherited(NEAR + 1)
-    ending = steps.inherited(np.maximum(steps.remaining - NEAR, 0)) * steps.terminates
+    before_termination = steps.mean(steps.inherited(np.maximum(steps.remaining - NEAR, 0)) * steps.terminates)
+    born = _born(steps)
     # One estimate that is too high also makes the step before it look too low, so size alone cannot pick the step.
     errors, births = (np.bincount(steps.position, steps.weights * column) for column in (steps.errors, born))
     busiest = int((births * np.sign(errors[np.abs(errors).argmax()])).argmax())
-    propagated = steps.errors - born
     return Origins(
         at_this_step=steps.mean(born),
-        soon_after=steps.mean(propagated - far),
-        far_ahead=steps.mean(far),
-        propagated=steps.mean(propagated),
-        before_termination=steps.mean(ending),
+        soon_after=steps.mean(steps.inherited(1) - steps.inherited(NEAR + 1)),
+        far_ahead=steps.mean(steps.inherited(NEAR + 1)),
+        propagated=steps.mean(steps.inherited(1)),
+        before_termination=before_termination,
         busiest_step=_stretch(steps, born, busiest, busiest),
     )
 

@@ -41,10 +41,6 @@ def discounted_returns(rewards: Sequence[float], gamma: float) -> np.ndarray:
     return np.fromiter(backwards, float, len(rewards))[::-1]
 
 
-def joined(columns: Iterable[Sequence[float] | np.ndarray]) -> np.ndarray:
-    return np.concatenate([np.asarray(column) for column in columns], dtype=float)
-
-
 class Steps:
     """The measurable steps of all the episodes, end to end.
 
@@ -61,32 +57,38 @@ class Steps:
         limit, needed = episodes[0].limit, horizon(gamma)
         self.usable = limit if self.cut is None else int(max(0, min(limit, self.cut - needed + 1)))
 
-        episode = np.repeat(np.arange(len(episodes)), lengths)
-        position = np.arange(len(episode)) - (lengths.cumsum() - lengths)[episode]
-        remaining = lengths[episode] - position
-        self._kept = kept = np.flatnonzero((position < self.usable) & (terminated[episode] | (remaining >= needed)))
-        self.episode, self.position, self.remaining = episode[kept], position[kept], remaining[kept]
-        self.terminates = terminated[self.episode]
+        # The steps that count are the first ones of each episode. Narrow types matter at millions of steps.
+        self._counts = counts = np.where(terminated, lengths, lengths - needed + 1).clip(0, self.usable).astype(int)
+        self.episode = np.arange(len(episodes), dtype=np.int32).repeat(counts)
+        self.position = np.concatenate([np.arange(count, dtype=np.int32) for count in counts])
+        self.remaining = lengths.astype(np.int32).repeat(counts) - self.position
+        self.terminates = terminated.repeat(counts)
         self.weights = 1 / uncut[np.searchsorted(cuts, self.position + np.minimum(self.remaining, needed))]
 
-        rewards = (np.clip(each.rewards, -1, 1).tolist() if clipped else each.rewards for each in episodes)
-        returns = joined(discounted_returns(seen, gamma) for seen in rewards)
-        estimates = joined(each.estimates for each in episodes)
-        self.returns, self.estimates = returns[kept], estimates[kept]
-        self._gamma, self._all_errors = gamma, estimates - returns
-        self.errors = self._all_errors[kept]
+        self._gamma, self._starts = gamma, lengths.cumsum() - lengths
+        self._all_errors, self.returns = np.empty(lengths.sum()), np.empty(counts.sum())
+        for episode, start, count, end in zip(episodes, self._starts, counts, counts.cumsum(), strict=True):
+            returns = discounted_returns(
+                np.clip(episode.rewards, -1, 1).tolist() if clipped else episode.rewards, gamma
+            )
+            self._all_errors[start : start + len(returns)] = np.asarray(episode.estimates) - returns
+            self.returns[end - count : end] = returns[:count]
+        self.estimates = self.pick(episode.estimates for episode in episodes)
+        self.errors = self.estimates - self.returns
 
     def __len__(self) -> int:
-        return len(self._kept)
+        return len(self.episode)
 
     def pick(self, columns: Iterable[Sequence[float]]) -> np.ndarray:
         """From one column for each episode."""
-        return joined(columns)[self._kept]
+        return np.concatenate([np.asarray(one)[:count] for one, count in zip(columns, self._counts, strict=True)])
 
     def inherited(self, distance: int | np.ndarray) -> np.ndarray:
         """The part of each step's error that is born `distance` or more steps later."""
-        later = self._all_errors.take(self._kept + distance, mode="clip")
-        return np.where(distance < self.remaining, self._gamma**distance * later, 0)
+        later = self._all_errors.take(self._starts.repeat(self._counts) + self.position + distance, mode="clip")
+        later *= self._gamma**distance
+        later[distance >= self.remaining] = 0
+        return later
 
     def totals(self, values: np.ndarray, where: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
         """Weighted sums and counts, for each episode that has such a step."""

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rich.console import Group
@@ -28,11 +29,13 @@ def look(agent: Agent) -> Look:
     return Look(agent.reference, agent.stats(), streamed.judge(agent, agent.recent_episodes()))
 
 
-def follow(agent: Agent, every: float | None) -> None:
-    """Until Ctrl-C or, with no period, just once."""
+def print_once(agent: Agent) -> None:
+    output.print(_screen([(0.0, look(agent))]))
+
+
+def follow(agent: Agent, every: float) -> None:
+    """Until Ctrl-C."""
     history = deque([(0.0, look(agent))], maxlen=_HISTORY)
-    if every is None:
-        return output.print(_screen(history))
     started, shown = time.monotonic(), None
     live = Live(console=output, auto_refresh=False) if output.is_terminal else None
     with contextlib.suppress(KeyboardInterrupt), live or contextlib.nullcontext():
@@ -65,7 +68,7 @@ def _line(seen: Look) -> str:
     return f"learning: {_learning(seen.stats)}  |  greedy: {played}"
 
 
-def _screen(history: deque[tuple[float, Look]]) -> Group:
+def _screen(history: Sequence[tuple[float, Look]]) -> Group:
     seen = history[-1][1]
     stats, greedy = seen.stats, seen.greedy
     lines = [f"Learning: {_learning(stats)}"]

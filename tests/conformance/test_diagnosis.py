@@ -38,7 +38,8 @@ def test_twin_critics(create):
 
 
 def test_the_target_network_is_the_second_estimator_and_survives_export(host, create, name):
-    agent, observations = create(actions=Discrete(4), target_period=10**6), np.linspace(-3, 3, 40)[:, None]
+    agent = create(actions=Discrete(4), target_period=10**6, normalise_observations=False)
+    observations = np.linspace(-3, 3, 40)[:, None]
     feed(agent, 10)
     target = np.stack([host.agent(f"{agent.name}@0").values(observations, [action] * 40) for action in range(4)], 1)
     for each in (agent, host.import_(name, host.export(agent.name))):
@@ -126,7 +127,7 @@ def test_the_record_is_bounded_and_a_busy_agent_pays(monkeypatch):
         assert 0 < len(busy.recent_episodes()) < 4
         with quiet.lane_stream(100) as stream:
             stream.exchange(range(100), [Event.START] * 100, np.zeros((100, 1000)), [0] * 100)
-            assert len(quiet.recent_episodes()) == 1 + 32
+            assert sum(each.ending == Ending.RUNNING for each in quiet.recent_episodes()) == 32
         host.delete("a")
         host.delete("b")
         assert host._transport.journal.size == 0
