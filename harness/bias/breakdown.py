@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.bias.steps import Mean, Steps
+from harness.bias.intervals import Mean
+from harness.bias.steps import Steps
 
 _BINS = 10
 NEAR = 10
@@ -53,8 +54,8 @@ def calibration(steps: Steps) -> list[Decile]:
     return [
         Decile(
             int(inside.sum()),
-            steps.mean(steps.estimates, inside).mean,
-            steps.mean(steps.returns, inside).mean,
+            steps.average(steps.estimates, inside),
+            steps.average(steps.returns, inside),
             steps.mean(steps.errors, inside),
         )
         for inside in (bins == number for number in np.unique(bins))

@@ -9,9 +9,10 @@ import numpy as np
 
 from harness.bias import breakdown
 from harness.bias.exact import Exact
-from harness.bias.steps import TAIL_WEIGHT, Mean, Steps, horizon
+from harness.bias.intervals import Mean
+from harness.bias.steps import TAIL_WEIGHT, Steps, horizon
 from harness.loop import Episode
-from harness.statistics import Interval, ratio_interval
+from harness.statistics import Interval
 
 # As shares of the returns' mean size. The rewards missing from a return's end could fake a bias below the first.
 NEGLIGIBLE, TOLERATED = 2 * TAIL_WEIGHT, 0.05
@@ -66,25 +67,25 @@ def measure(episodes: Sequence[Episode], gamma: float, clipped: bool = False, ex
         notes.append("steps are weighted to make up for episodes that were cut early")
     if clipped:
         notes.append("its rewards are clipped to [-1, 1], as the agent learned them")
-    totals, counts = steps.totals(steps.errors)
-    mean, ci = float(totals.sum() / counts.sum()), ratio_interval(totals.tolist(), counts.tolist())
-    size = steps.mean(np.abs(steps.returns)).mean
-    sampled = _verdict(ci, size) if ci and len(totals) >= _FEWEST_EPISODES else Verdict.TOO_FEW
+    overall, measured = steps.mean(steps.errors), int((steps.position == 0).sum())
+    mean, ci = overall.mean, overall.ci
+    size = steps.average(np.abs(steps.returns))
+    sampled = _verdict(ci, size) if ci and measured >= _FEWEST_EPISODES else Verdict.TOO_FEW
     # The gap at one observation belongs to the target of the step before it.
     later = steps.position > 0
     has_gaps = any(episode.gaps for episode in episodes) and later.any()
     return Bias(
         mean=mean,
         ci=ci,
-        mean_estimate=steps.mean(steps.estimates).mean,
-        mean_discounted_return=steps.mean(steps.returns).mean,
+        mean_estimate=steps.average(steps.estimates),
+        mean_discounted_return=steps.average(steps.returns),
         gamma=gamma,
         steps=len(steps),
         note="; ".join(notes),
         verdict=_exact_verdict(exact, size) if exact else sampled,
-        episodes=len(totals),
+        episodes=measured,
         normalised=Mean(mean / size, ci and (ci[0] / size, ci[1] / size)) if size > 1e-100 else None,
-        spread=math.sqrt(steps.mean(np.square(steps.errors - mean)).mean),
+        spread=math.sqrt(steps.average(np.square(steps.errors - mean))),
         overestimated_share=_share(steps.mean(steps.errors > 0)),
         estimators={
             name: steps.mean(steps.pick(episode.estimators[name] for episode in episodes) - steps.returns)

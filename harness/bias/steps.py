@@ -3,25 +3,17 @@
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
 
+from harness.bias.intervals import Mean, pooled_mean
 from harness.loop import Episode
-from harness.statistics import Interval
 
 # A return counts once the rewards missing from its end would weigh less than this.
 TAIL_WEIGHT = 0.005
 LONGEST_RUN_ON = 10_000
 # A position counts while at least this share of episodes is left to run far enough past it.
 _FEWEST_UNCUT = 0.25
-
-
-@dataclass(frozen=True)
-class Mean:
-    mean: float
-    ci: Interval | None
 
 
 def horizon(gamma: float) -> float:
@@ -90,24 +82,15 @@ class Steps:
         later[distance >= self.remaining] = 0
         return later
 
-    def totals(self, values: np.ndarray, where: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
-        """Weighted sums and counts, for each episode that has such a step."""
-        episode, weights = self.episode[where], self.weights[where]
-        totals, counts = np.bincount(episode, weights * values[where]), np.bincount(episode, weights)
-        return totals[counts > 0], counts[counts > 0]
+    def average(self, values: np.ndarray, where: np.ndarray | slice = slice(None)) -> float:
+        """Steps are pooled: a mean of episodes' means would overweight the short, unlucky ones."""
+        return float(np.average(values[where], weights=self.weights[where]))
 
     def mean(self, values: np.ndarray, where: np.ndarray | slice = slice(None)) -> Mean:
-        """Steps are pooled: a mean of episodes' means would overweight the short, unlucky ones.
-
-        The interval is Student's, clustered by episode: there are dozens of these, and a bootstrap each is slow.
-        """
-        totals, counts = self.totals(values, where)
-        mean, episodes = float(totals.sum() / counts.sum()), len(totals)
-        if episodes < 2:
-            return Mean(mean, None)
-        error = math.sqrt(np.square(totals - mean * counts).sum() * episodes / (episodes - 1)) / counts.sum()
-        reach = float(stats.t.ppf(0.975, episodes - 1) * error)
-        return Mean(mean, (mean - reach, mean + reach))
+        """The average, with its interval."""
+        episode, weights = self.episode[where], self.weights[where]
+        totals, counts = np.bincount(episode, weights * values[where]), np.bincount(episode, weights)
+        return pooled_mean(totals[counts > 0], counts[counts > 0])
 
 
 def _chances_of_passing(lengths: np.ndarray, terminated: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,8 +6,8 @@ from agentd_client import Agent
 from harness.bias import Bias
 from harness.bias.breakdown import NEAR, Origins
 from harness.bias.exact import Exact
+from harness.bias.intervals import Mean
 from harness.bias.measurement import TOLERATED, Verdict
-from harness.bias.steps import Mean
 from harness.bias.streamed import Streamed
 from harness.evaluation import Evaluation
 from harness.statistics import Interval

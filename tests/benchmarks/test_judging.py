@@ -9,6 +9,7 @@ import agentd
 from agentd.hosting.journal import Journal
 from harness import evaluation, workers
 from harness.envs.task import Task
+from known_values import covers_a_planted_five
 from support import command
 
 _EPISODE = 1000  # the shipped Hopper never falls
@@ -84,6 +85,14 @@ def test_the_bias_of_a_million_steps(benchmark, report, request, served, env):
     measure = [sys.executable, "-c", _PEAK, *command("harness", *line)]
     kibibytes = int(benchmark.pedantic(subprocess.check_output, (measure,), rounds=1))
     report("peak resident memory", f"{kibibytes * 1024 / 1e6:.0f} MB")
+
+
+@pytest.mark.parametrize("episodes", [10, 20, 50])
+@pytest.mark.parametrize(("gamma", "noise"), [(0.9, 2), (0.99, 0)])
+def test_coverage(benchmark, report, gamma, noise, episodes):
+    random = np.random.default_rng(1)
+    covered = benchmark.pedantic(lambda: [covers_a_planted_five(random, episodes, gamma, noise) for _ in range(500)])
+    report("of 500 intervals", f"{np.mean(covered):.1%}")
 
 
 def test_the_cost_of_recording_greedy_steps(race, hopper, monkeypatch):

@@ -4,6 +4,7 @@ import pytest
 from harness import bias
 from harness.loop import Episode
 from harness.statistics import mean_interval
+from known_values import covers_a_planted_five
 
 GAMMA, END_CHANCE = 0.99, 0.002
 EXACT_Q = 1 / (1 - GAMMA * (1 - END_CHANCE))
@@ -62,16 +63,8 @@ def test_episodes_abandoned_at_random_invent_no_bias():
 
 
 def test_the_interval_of_the_bias_covers_the_truth():
-    random, value = np.random.default_rng(0), 1 / (1 - 0.9 * 0.95)
-
-    def trial():
-        lengths = random.geometric(0.05, 20)
-        played = [Episode(0, 999, random.normal(1, 2, n).tolist(), [value + 5] * n, True) for n in lengths]
-        measured = bias.measure(played, 0.9)
-        born = measured.origins.at_this_step.ci
-        return measured.ci[0] < 5 < measured.ci[1], born[0] < 5 / value < born[1]
-
-    assert np.mean([trial() for _ in range(200)], axis=0) == pytest.approx(0.95, abs=0.04)
+    random = np.random.default_rng(0)
+    assert np.mean([covers_a_planted_five(random, 20) for _ in range(200)]) == pytest.approx(0.95, abs=0.04)
 
 
 def test_the_breakdown_of_a_worked_example():
