@@ -32,7 +32,7 @@ def print_evaluation(result: Evaluation, others: Sequence[str], *, in_full: bool
         _print_breakdown(result.bias)
     else:
         score = [
-            ("Return", number(result.mean_return), _interval(result.ci)),
+            ("Return", _value(result.mean_return), _interval(result.ci)),
             ("Episode length", number(sum(result.lengths) / episodes, 1), ""),
         ]
         _print_section("", _MEAN_COLUMNS, score + summary(result.bias))
@@ -60,8 +60,8 @@ def summary(bias: Bias) -> list[Row]:
     if bias.mean is None:
         return []
     rows = [
-        ("Q estimate", number(bias.mean_estimate), ""),
-        (f"Discounted return (gamma {bias.gamma:g})", number(bias.mean_discounted_return), ""),
+        ("Q estimate", _value(bias.mean_estimate), ""),
+        (f"Discounted return (gamma {bias.gamma:g})", _value(bias.mean_discounted_return), ""),
         ("Bias (estimate - return)", *_signed(Mean(bias.mean, bias.ci))),
     ]
     return rows + ([("Bias / mean size of return", *_percent(bias.normalised, signed=True))] if bias.normalised else [])
@@ -69,7 +69,7 @@ def summary(bias: Bias) -> list[Row]:
 
 def verdict(bias: Bias) -> str:
     if bias.exact:
-        error = number(bias.exact.along_episodes.policy_error, signed=True)
+        error = _value(bias.exact.along_episodes.policy_error, signed=True)
         evidence = f"By the task's model, its bias is exactly {error}."
     elif bias.verdict is Verdict.CANNOT_TELL:
         evidence = "Longer episodes are needed."
@@ -79,7 +79,7 @@ def verdict(bias: Bias) -> str:
         evidence = f"On average, its estimates are within {TOLERATED:.0%} of its returns."
     else:
         direction = "high" if bias.verdict is Verdict.OVER else "low"
-        evidence = f"On average, its estimates are {number(abs(bias.mean or 0))} too {direction}."
+        evidence = f"On average, its estimates are {_value(abs(bias.mean or 0))} too {direction}."
     return f"Verdict: {bias.verdict}. {evidence}"
 
 
@@ -95,7 +95,7 @@ def _print_breakdown(bias: Bias) -> None:
     if bias.overestimated_share and bias.origins:
         rows = [
             *summary(bias),
-            ("Spread (standard deviation)", number(bias.spread), ""),
+            ("Spread (standard deviation)", _value(bias.spread), ""),
             ("Steps overestimated", *_percent(bias.overestimated_share)),
             *((f"Bias of {name}", *_signed(own)) for name, own in bias.estimators.items()),
             *([("Optimistic - pessimistic target", *_signed(bias.target_gap))] if bias.target_gap else []),
@@ -105,7 +105,7 @@ def _print_breakdown(bias: Bias) -> None:
             "Calibration, by decile of the estimate",
             [">estimate", ">return", ">bias", ">95% interval", ">steps"],
             (
-                (number(row.mean_estimate), number(row.mean_discounted_return), *_signed(row.bias), f"{row.steps:,}")
+                (_value(row.mean_estimate), _value(row.mean_discounted_return), *_signed(row.bias), f"{row.steps:,}")
                 for row in bias.calibration
             ),
         )
@@ -150,13 +150,18 @@ def _print_exact(exact: Exact) -> None:
     _print_section(
         "Exact, from the task's model",
         ["", ">at the start", ">along episodes", ">all (s, a)"],
-        ((label, *(number(getattr(each, key), signed=sign) for each in columns)) for label, key, sign in rows),
+        ((label, *(_value(getattr(each, key), signed=sign) for each in columns)) for label, key, sign in rows),
     )
 
 
 def _print_section(title: str, columns: Iterable[str], rows: Iterable[Row]) -> None:
     print_table(title, columns, rows)
     output.print()
+
+
+def _value(value: float | None, *, signed: bool = False) -> str:
+    """With two significant digits or more, since some tasks' values are all small."""
+    return number(value, 3 if 0.01 <= abs(value or 0) < 0.1 else 2, signed=signed)
 
 
 def _reference(name: str, version: int | None) -> str:
@@ -172,11 +177,11 @@ def _span(first: int, last: int) -> str:
 
 
 def _interval(interval: Interval | None, signed: bool = False) -> str:
-    return " to ".join(number(end, signed=signed) for end in interval) if interval else "needs 2 episodes"
+    return " to ".join(_value(end, signed=signed) for end in interval) if interval else "needs 2 episodes"
 
 
 def _signed(figure: Mean) -> Row:
-    return number(figure.mean, signed=True), _interval(figure.ci, signed=True)
+    return _value(figure.mean, signed=True), _interval(figure.ci, signed=True)
 
 
 def _percent(figure: Mean, signed: bool = False) -> Row:

@@ -45,7 +45,7 @@ def test_a_long_hopper_evaluation(benchmark, race, report, hopper):
 
         return run
 
-    race(ours, {"evaluate_policy": peer(1), "evaluate_policy, 16 environments": peer(16)}, 64 * length, rounds=3)
+    race(ours, {"evaluate_policy": peer(1), "evaluate_policy, 16 environments": peer(16)}, 64 * length, rounds=2)
 
 
 class Replayed(gym.Wrapper):

@@ -49,6 +49,13 @@ def test_the_target_network_is_the_second_estimator_and_survives_export(host, cr
     assert not appraise(agent, observations, np.eye(4)[target.argmin(1)]).gaps.any()
 
 
+def test_the_second_estimator_follows_the_target_copies(create):
+    agent = create(target_period=1)
+    feed(agent, 3)
+    estimators = appraise(agent, [[0], [1]]).estimators
+    assert estimators["target network"].tolist() == estimators["online network"].tolist()
+
+
 def test_two_tables(host, store, name):
     agent, random = host.create(name, "adaaq", Discrete(1), Discrete(5)), np.random.default_rng(1)
     agent.upload([Episode([0] * 41, random.integers(5, size=40), random.normal(size=40), False)])
