@@ -61,7 +61,7 @@ def read_agent(stream: LaneStream, model: KnownModel) -> tuple[np.ndarray, np.nd
             batch = states[first : first + LANES]
             rows, allowed = len(batch), masks[first : first + LANES]
             replies.append(stream.exchange(range(rows), [Event.START] * rows, batch, np.zeros(rows), masks=allowed))
-        actions, values, *_ = zip(*replies, strict=True)
+        actions, values = zip(*replies, strict=True)
         return np.concatenate(actions), np.concatenate(values)
 
     count, actions = model.legal.shape

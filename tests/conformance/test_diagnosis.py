@@ -1,5 +1,7 @@
 """Each estimator's own values, and the record of recent greedy episodes."""
 
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
@@ -14,7 +16,7 @@ from support import LINE, PUSH, SMALL, TWO, feed, saved_arrays
 def appraise(agent, observations, masks=None):
     rows = len(observations)
     with agent.lane_stream(rows, with_values=True, hold=True, with_estimators=True) as stream:
-        return stream.exchange(range(rows), [Event.START] * rows, observations, [0] * rows, masks=masks)
+        return astuple(stream.exchange(range(rows), [Event.START] * rows, observations, [0] * rows, masks=masks))
 
 
 def play(stream, steps, terminated=False, truncated=False):
@@ -46,13 +48,13 @@ def test_the_target_network_is_the_second_estimator_and_survives_export(host, cr
         actions, _, estimators, gaps = appraise(each, observations)
         assert estimators["target network"].tolist() == target[range(40), actions].tolist()
         assert gaps == pytest.approx(target.max(1) - target[range(40), actions]) and gaps.max() > 0
-    assert not appraise(agent, observations, np.eye(4)[target.argmin(1)]).gaps.any()
+    assert not appraise(agent, observations, np.eye(4)[target.argmin(1)])[3].any()
 
 
 def test_the_second_estimator_follows_the_target_copies(create):
     agent = create(target_period=1)
     feed(agent, 3)
-    estimators = appraise(agent, [[0], [1]]).estimators
+    _, _, estimators, _ = appraise(agent, [[0], [1]])
     assert estimators["target network"].tolist() == estimators["online network"].tolist()
 
 

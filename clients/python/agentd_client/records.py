@@ -1,5 +1,6 @@
 """Plain records that cross both transports. proto/agentd/v1/agentd.proto explains their fields."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -151,10 +152,17 @@ class Step(NamedTuple):
     taken_actions: np.ndarray | None = None
 
 
-class Reply(NamedTuple):
-    """An action, and whichever of its values were asked for, for each START or STEP row."""
+@dataclass(slots=True)
+class Reply:
+    """An action, and whichever of its values were asked for, for each START or STEP row.
+
+    It unpacks as `actions, values`.
+    """
 
     actions: np.ndarray
     values: np.ndarray | None = None
     estimators: dict[str, np.ndarray] | None = None
     gaps: np.ndarray | None = None
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.actions, self.values))

@@ -193,8 +193,10 @@ def test_adaeq_sizes_its_subset_by_its_measured_error(reward, expected):
 
 def test_the_stated_memory_covers_the_tables():
     _, learner_type, blueprint = resolve(AgentSpec("redq-q", Discrete(5000), Discrete(6)))
-    held = sum(array.nbytes for array in learner_type(blueprint, None).tables)
-    assert held < learner_type.memory(blueprint)[1] < 1.1 * held
+    learner = learner_type(blueprint, None)
+    held = sum(array.nbytes for array in learner.tables)
+    snapshot = sum(array.nbytes for array in learner.policy.snapshot().arrays().values())
+    assert learner_type.memory(blueprint) == (snapshot, pytest.approx(held + 2 * snapshot, rel=0.001))
 
 
 @embedded
