@@ -17,8 +17,13 @@ import numpy as np
 from agentd_client import AgentError, InvalidInput
 from harness.envs.task import Environment, EnvironmentFailed, Spectator, Task
 
-# Codec and pixel format, by suffix.
-_FORMATS = {".mp4": ("libx264", "yuv420p"), ".webm": ("libvpx-vp9", "yuv420p"), ".gif": ("gif", "rgb8")}
+# With GIF's fixed palette, flat colours would come out speckled.
+_OWN_PALETTE = "split[a][b];[a]palettegen=stats_mode=single[palette];[b][palette]paletteuse=new=1"
+_FORMATS: dict[str, dict[str, Any]] = {
+    ".mp4": {"codec": "libx264"},
+    ".webm": {"codec": "libvpx-vp9"},
+    ".gif": {"codec": "gif", "pix_fmt_out": "pal8", "output_params": ["-vf", _OWN_PALETTE]},
+}
 _USUAL_RATE, _HIGHEST_RATE = 15, 30  # frames a second
 _SMALLEST_SIDE = 240
 
@@ -92,11 +97,9 @@ class _Camera(Spectator):
             return
         frame = _picture(self.render())
         if not self._writer:
-            codec, pixels = _FORMATS[self._file.suffix.lower()]
-            options = {"fps": self._rate, "codec": codec, "pix_fmt_out": pixels, "macro_block_size": 2}
-            self._writer = imageio_ffmpeg.write_frames(
-                str(self._file), frame.shape[1::-1], ffmpeg_log_level="error", **options
-            )
+            options = {"fps": self._rate, "macro_block_size": 2, "ffmpeg_log_level": "error"}
+            options |= _FORMATS[self._file.suffix.lower()]
+            self._writer = imageio_ffmpeg.write_frames(str(self._file), frame.shape[1::-1], **options)
             self._writer.send(None)
         self._writer.send(frame)
         self.frames += 1
