@@ -23,6 +23,7 @@ Settings = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="A setting; see `harness algos NAME`."),
 ]
 Seed = Annotated[int, typer.Option(min=0, help="Chooses the episodes.")]
+Recipe = Annotated[str | None, typer.Option(help="tuned (the default) or paper.")]
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 _SUFFIXES = {"k": 10**3, "m": 10**6}
@@ -41,6 +42,13 @@ def count(text: str) -> int:
     except (InvalidOperation, ArithmeticError):
         pass
     raise typer.BadParameter(f"{text!r} is not a positive whole number such as 300000, 3e5 or 300k")
+
+
+def counted(help: str) -> typer.models.OptionInfo:
+    return typer.Option(parser=count, metavar="N", help=help)
+
+
+EvalEvery = Annotated[int | None, counted("Steps between evaluations. Default: a tenth of the run.")]
 
 
 def pairs(items: list[str] | None, flag: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The harness's one link to agentd: hosts, simulated runs, and the conventions that both commands share."""
 
+from pathlib import Path
 from typing import Any
 
 from agentd.terminal import (
@@ -26,6 +27,7 @@ __all__ = [
     "Server",
     "Store",
     "chosen_server",
+    "default_store",
     "make_app",
     "messages",
     "number",
@@ -38,6 +40,12 @@ __all__ = [
     "say",
     "simulation",
 ]
+
+
+def default_store() -> Path:
+    from agentd.folders import default_root
+
+    return default_root()
 
 
 def simulation(algorithm: str, settings: dict[str, Any], model: Any) -> Any:

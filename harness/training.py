@@ -5,20 +5,21 @@ import difflib
 import json
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from agentd_client import Agent, AgentError, Host, InvalidInput, NotFound, Stats
 from agentd_client.defaults import default_algorithm
-from harness import loop
+from harness import bias, loop
 from harness.envs.task import Environment, Task, slug
 from harness.evaluation import check_fit, environments
 
 DEFAULT_STEPS = 100_000
 _REPORT_SECONDS = 0.5
+_SAMPLES = 200
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,11 @@ class Plan:
     evaluate_every: int | None = None
     evaluation_episodes: int = 5
 
+    @property
+    def first_goal(self) -> int:
+        """The steps for a new agent."""
+        return self.steps or (self.task.short.steps if self.task.short else DEFAULT_STEPS)
+
 
 @dataclass(frozen=True)
 class Checkup:
@@ -44,6 +50,9 @@ class Checkup:
     steps: int
     mean_return: float
     version: int
+    mean_estimate: float | None
+    mean_discounted_return: float | None
+    bias: float | None
 
 
 @dataclass(frozen=True)
@@ -56,44 +65,85 @@ class Outcome:
     updates: int
     seconds: float
     recent_return: float | None
+    optimistic_share: float | None
+    choice_run_length: float | None
+    warning: str | None
     evaluations: list[Checkup]
     interrupted: bool
 
 
-class Watcher(Protocol):
-    def begin(self, agent: Agent, steps: int, goal: int) -> None: ...
-    def progress(self, stats: Stats, steps_per_second: float) -> None: ...
+class Watcher:
+    """Hears of a run as it goes. Each kind overrides what it needs."""
+
+    def check(self, existing: Agent | None) -> None:
+        """May refuse the run, while nothing has changed yet."""
+
+    def begin(self, agent: Agent, steps: int, goal: int, envs: int) -> None:
+        """The run is under way, from `steps`, unless they already reach `goal`."""
+
+    def progress(self, stats: Stats, steps_per_second: float) -> None:
+        """Called by the clock."""
+
+    def sampled(self, stats: Stats) -> None:
+        """Called by the step count, so at the same points whenever the run is repeated."""
+
     def evaluated(self, checkup: Checkup) -> None: ...
 
+    def warned(self, warning: str) -> None: ...
 
-def train(host: Host, plan: Plan, watcher: Watcher, should_stop: Callable[[], bool]) -> Outcome:
-    with environments(plan.task, 1) as (first,):
-        agent, goal = _open_agent(host, plan, first)
+
+def train(host: Host, plan: Plan, watchers: Sequence[Watcher], should_stop: Callable[[], bool]) -> Outcome:
+    with environments(plan.task, plan.envs or 1) as envs:
+        agent, goal = _open_agent(host, plan, envs[0], watchers)
         short, tuned = plan.task.short, agent.spec.recipe == "tuned"
         count = plan.envs or (short.envs if short and tuned else 1)
-        with environments(plan.task, count - 1) as others:
-            return _Run(agent, plan, goal, watcher, should_stop).run([first, *others])
+        with environments(plan.task, count - len(envs)) as others:
+            return _Run(agent, plan, goal, watchers, should_stop).run(envs + others)
 
 
-def _open_agent(host: Host, plan: Plan, env: Environment) -> tuple[Agent, int]:
+def create(host: Host, plan: Plan, name: str, env: Environment) -> Agent:
+    spaces = env.observation_space, env.action_space
+    settings = {"schedule_steps": plan.first_goal, **plan.task.settings, **plan.settings}
+    recipe, labels = plan.recipe or "tuned", _labels(plan.task)
+    host.create(name, plan.algorithm, *spaces, seed=plan.seed or 0, recipe=recipe, settings=settings, labels=labels)
+    return host.agent(f"{name}@latest")
+
+
+def impossible_values(steps: float, mean_q: float | None, value_bound: float | None) -> str | None:
+    """A warning, if the estimates are past what the rewards seen could ever add up to."""
+    if mean_q is None or value_bound is None:
+        return None
+    # Right values may sit at the bound and jitter around it. While it is 0, they are only their random start.
+    if abs(mean_q) <= (1.05 * value_bound or 1):
+        return None
+    return (
+        f"at step {steps:,.0f} the mean Q was {mean_q:,.4g}, but the rewards seen could never add up to more than "
+        f"{value_bound:,.4g} in size"
+    )
+
+
+def _labels(task: Task) -> dict[str, str]:
+    return {"env": task.label} | ({"env_args": json.dumps(task.arguments, sort_keys=True)} if task.arguments else {})
+
+
+def _open_agent(host: Host, plan: Plan, env: Environment, watchers: Sequence[Watcher]) -> tuple[Agent, int]:
     """The agent's newest weights, and the steps that it should have in all."""
-    task, spaces = plan.task, (env.observation_space, env.action_space)
-    algorithm = (plan.algorithm or default_algorithm(*spaces)).lower()
+    task = plan.task
+    algorithm = (plan.algorithm or default_algorithm(env.observation_space, env.action_space)).lower()
     name = slug(f"{task.slug}-{algorithm}") if plan.agent is None else plan.agent
     if "@" in name:
         raise InvalidInput(f"training goes on from an agent's newest version; use --agent {name.partition('@')[0]}")
-    labels = {"env": task.label} | ({"env_args": json.dumps(task.arguments, sort_keys=True)} if task.arguments else {})
     try:
         agent = host.agent(f"{name}@latest")
     except NotFound:
-        goal = plan.steps or (task.short.steps if task.short else DEFAULT_STEPS)
-        settings = {"schedule_steps": goal, **task.settings, **plan.settings}
-        recipe = plan.recipe or "tuned"
-        host.create(name, algorithm, *spaces, seed=plan.seed or 0, recipe=recipe, settings=settings, labels=labels)
-        return host.agent(f"{name}@latest"), goal
+        agent = None
+    for watcher in watchers:
+        watcher.check(agent)
+    if agent is None:
+        return create(host, plan, name, env), plan.first_goal
     if agent.info().shipped:
         raise InvalidInput(f"the name {name!r} is reserved for a shipped policy; choose another --agent")
-    if plan.agent is None and agent.spec.labels != labels:
+    if plan.agent is None and agent.spec.labels != _labels(task):
         raise InvalidInput(f"{name} was trained with {agent.spec.labels}; name the agent to train with --agent")
     check_fit(agent, task, env)
     _check_agreement(agent, plan)
@@ -121,17 +171,21 @@ def _check_agreement(agent: Agent, plan: Plan) -> None:
 
 
 class _Run:
-    def __init__(self, agent: Agent, plan: Plan, goal: int, watcher: Watcher, should_stop: Callable[[], bool]) -> None:
+    def __init__(
+        self, agent: Agent, plan: Plan, goal: int, watchers: Sequence[Watcher], should_stop: Callable[[], bool]
+    ) -> None:
         self._agent, self._plan, self._goal = agent, plan, goal
-        self._watcher, self._should_stop = watcher, should_stop
+        self._watchers, self._should_stop = watchers, should_stop
         self._first = agent.stats().steps
         self._taken, self._seconds = 0, 0.0
         self._checkups: list[Checkup] = []
+        self._warning: str | None = None
 
     def run(self, envs: list[Environment]) -> Outcome:
         agent, remaining = self._agent, self._goal - self._first
-        self._watcher.begin(agent, self._first, self._goal)
-        if remaining > 0:
+        if remaining <= 0:
+            self._begin(envs)
+        else:
             try:
                 self._learn(envs, remaining)
             except BaseException:
@@ -150,16 +204,25 @@ class _Run:
             updates=info.stats.updates,
             seconds=self._seconds,
             recent_return=info.stats.recent_return,
+            optimistic_share=info.stats.optimistic_share,
+            choice_run_length=info.stats.choice_run_length,
+            warning=self._warning,
             evaluations=self._checkups,
             interrupted=self._taken < remaining,
         )
 
+    def _begin(self, envs: list[Environment]) -> None:
+        for watcher in self._watchers:
+            watcher.begin(self._agent, self._first, self._goal, len(envs))
+
     def _learn(self, envs: list[Environment], remaining: int) -> None:
         agent, plan = self._agent, self._plan
-        period = plan.evaluate_every or max(1000, self._goal // 10)
-        due = (self._first // period + 1) * period
+        evaluation_due = _every(plan.evaluate_every or max(1000, self._goal // 10), self._first)
+        sample_due = _every(max(10, self._goal // _SAMPLES), self._first)
         seeds = [loop.episode_seed(loop.Purpose.TRAINING, agent.spec.seed, self._first, i) for i in range(len(envs))]
         with agent.lane_stream(len(envs), learn=True) as stream:
+            # Only now is it certain that no other process has the learner.
+            self._begin(envs)
             since = reported = time.perf_counter()
             for self._taken in loop.learn(stream, envs, seeds, remaining):
                 now, steps = time.perf_counter(), self._first + self._taken
@@ -167,35 +230,70 @@ class _Run:
                 if self._taken == remaining or self._should_stop():
                     break
                 if now - reported > _REPORT_SECONDS:
-                    self._watcher.progress(agent.stats(), self._taken / self._seconds)
+                    self._report()
                     reported = now
-                if steps >= due and plan.evaluation_episodes:
+                if sample_due(steps):
+                    self._sample()
+                if plan.evaluation_episodes and evaluation_due(steps):
                     self._save(prunable=True)
-                    due = (steps // period + 1) * period
                 since = time.perf_counter()
-            self._watcher.progress(agent.stats(), self._taken / self._seconds)
+            self._report()
+            self._sample()
             self._save(prunable=False)
 
-    def _save(self, prunable: bool) -> None:
-        score = self._score()
-        version = self._agent.save(score=score, prunable=prunable)
-        if score is not None:
-            self._checkups.append(Checkup(self._first + self._taken, score, version))
-            self._watcher.evaluated(self._checkups[-1])
+    def _report(self) -> None:
+        stats = self._agent.stats()
+        for watcher in self._watchers:
+            watcher.progress(stats, self._taken / self._seconds)
 
-    def _score(self) -> float | None:
+    def _sample(self) -> None:
+        stats = self._agent.stats()
+        for watcher in self._watchers:
+            watcher.sampled(stats)
+        if not self._warning and (warning := impossible_values(stats.steps, stats.mean_q, stats.value_bound)):
+            self._warning = warning
+            for watcher in self._watchers:
+                watcher.warned(warning)
+
+    def _save(self, prunable: bool) -> None:
+        episodes = self._play()
+        if not episodes:
+            self._agent.save(prunable=prunable)
+            return
+        score, settings = statistics.fmean(episode.score for episode in episodes), self._agent.spec.settings
+        version = self._agent.save(score=score, prunable=prunable)
+        found = bias.measure(episodes, settings["gamma"], clipped=settings.get("clip_rewards", False))
+        steps = self._first + self._taken
+        checkup = Checkup(steps, score, version, found.mean_estimate, found.mean_discounted_return, found.mean)
+        self._checkups.append(checkup)
+        for watcher in self._watchers:
+            watcher.evaluated(checkup)
+
+    def _play(self) -> list[loop.Episode]:
         """On environments of its own, so that training goes on exactly as it would without this."""
         agent, task, count = self._agent, self._plan.task, self._plan.evaluation_episodes
         if not count or self._should_stop():
-            return None
+            return []
         seeds = [loop.episode_seed(loop.Purpose.SELECTION, agent.spec.seed, index) for index in range(count)]
-        scores = {}
+        episodes = []
         with (
             environments(task, min(count, 8) if task.short else 1) as envs,
-            agent.lane_stream(len(envs), hold=True) as stream,
+            agent.lane_stream(len(envs), with_values=True, hold=True) as stream,
         ):
-            for episode in loop.play(stream, envs, seeds):
-                scores[episode.index] = episode.score
+            for episode in loop.play(stream, envs, seeds, bias.run_on(agent.spec.settings["gamma"])):
+                episodes.append(episode)
                 if self._should_stop():
-                    return None
-        return statistics.fmean(scores.values())
+                    return []
+        return episodes
+
+
+def _every(period: int, start: int) -> Callable[[int], bool]:
+    """Says whether a step count has reached a new multiple of `period`."""
+    reached = start // period
+
+    def is_due(steps: int) -> bool:
+        nonlocal reached
+        before, reached = reached, steps // period
+        return reached > before
+
+    return is_due

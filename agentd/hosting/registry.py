@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from agentd import algorithms
+from agentd.folders import default_root
 from agentd.hosting import formats, references
 from agentd.hosting.agents import HostedAgent
 from agentd.hosting.failures import raises_typed, typed
@@ -18,7 +19,7 @@ from agentd.hosting.formats import Checkpoint
 from agentd.hosting.journal import Journal
 from agentd.hosting.resources import Budget, Limits, choose_device
 from agentd.hosting.sessions import Evaluation, Learning, Session, check_batch, check_masks
-from agentd.hosting.store import Store, default_root
+from agentd.hosting.store import Store
 from agentd_client import limits as fixed_limits
 from agentd_client.errors import (
     AgentError,

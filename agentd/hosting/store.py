@@ -20,7 +20,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-import platformdirs
 from filelock import BaseFileLock, FileLock, Timeout
 
 from agentd.hosting import files, formats, references
@@ -39,10 +38,6 @@ POLICY, LEARNER = "policy.safetensors", "learner.safetensors"
 _WRITER_WAIT = 3.0
 # File times tick coarsely: a folder this fresh might change again without its time changing.
 _SETTLED_NS = 50_000_000
-
-
-def default_root() -> Path:
-    return Path(os.getenv("AGENTD_STORE") or platformdirs.user_data_path("agentd"))
 
 
 class Store:

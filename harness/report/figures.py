@@ -1,7 +1,6 @@
 """The curves of `harness reproduce`, as images and CSV."""
 
-import csv
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from harness.files import write_csv
 from harness.reproduce.propagation import Propagation
 from harness.reproduce.published import EXPERIMENTS
 from harness.reproduce.table1 import Cell, Curve
@@ -27,7 +27,7 @@ _PANELS = {
 def write_table1(folder: Path, results: Sequence[tuple[Cell, Curve]], runs: int) -> list[Path]:
     """The paper's Figure 2: each task's measure as the runs go on."""
     rows = [(cell.task, cell.label, *point) for cell, curve in results for point in zip(*curve, strict=True)]
-    paths = [_write_csv(folder / "figure2.csv", ["task", "algorithm", "step", "value", "stderr"], rows)]
+    paths = [write_csv(folder / "figure2.csv", ["task", "algorithm", "step", "value", "stderr"], rows)]
     for task in dict.fromkeys(cell.task for cell, _ in results):
         own = [(cell, curve) for cell, curve in results if cell.task == task]
         panels = {title: shows for title, shows in _PANELS.items() if any(shows(cell) for cell, _ in own)}
@@ -48,7 +48,7 @@ def write_table1(folder: Path, results: Sequence[tuple[Cell, Curve]], runs: int)
 
 
 def write_propagation(folder: Path, result: Propagation) -> list[Path]:
-    table = _write_csv(folder / "propagation.csv", list(result.steps[0]), (step.values() for step in result.steps))
+    table = write_csv(folder / "propagation.csv", list(result.steps[0]), (step.values() for step in result.steps))
     figure = Figure(layout="constrained")
     axes = figure.subplots()
     for part in ("total", "propagated", "current"):
@@ -63,12 +63,10 @@ def write_propagation(folder: Path, result: Propagation) -> list[Path]:
 
 def _draw(axes: Axes, label: str, curve: Curve, **style: Any) -> None:
     steps, values, errors = map(np.array, curve)
+    draw_band(axes, label, steps, values, values - errors, values + errors, **style)
+
+
+def draw_band(axes: Axes, label: str, steps: Any, values: Any, lows: Any, highs: Any, **style: Any) -> None:
     (line,) = axes.plot(steps, values, label=label, **style)
-    axes.fill_between(steps, values - errors, values + errors, color=line.get_color(), alpha=0.2, linewidth=0)
+    axes.fill_between(steps, lows, highs, color=line.get_color(), alpha=0.2, linewidth=0)
     axes.grid(True, alpha=0.3)
-
-
-def _write_csv(path: Path, header: list[str], rows: Iterable[Iterable[Any]]) -> Path:
-    with path.open("w", newline="") as file:
-        csv.writer(file).writerows([header, *rows])
-    return path

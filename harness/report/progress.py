@@ -15,7 +15,7 @@ from rich.text import Text
 
 from agentd_client import Agent, Stats
 from harness.terminal import messages, number, say
-from harness.training import Checkup
+from harness.training import Checkup, Watcher
 
 _LOG_SECONDS = 10
 
@@ -28,7 +28,7 @@ def counting(description: str, total: int) -> Iterator[Callable[..., None]]:
         yield lambda amount=1: progress.advance(bar, amount)
 
 
-class TrainingProgress:
+class TrainingProgress(Watcher):
     def __init__(self) -> None:
         self._live = Live(console=messages, auto_refresh=False, transient=True)
         self._goal, self._logged = 0, -math.inf
@@ -39,7 +39,7 @@ class TrainingProgress:
     def __exit__(self, *exception: object) -> None:
         self._live.stop()
 
-    def begin(self, agent: Agent, steps: int, goal: int) -> None:
+    def begin(self, agent: Agent, steps: int, goal: int, envs: int) -> None:
         self._goal = goal
         if steps >= goal:
             return say(f"{agent.name} already has {steps:,} steps; raise --steps to train it further")
@@ -56,6 +56,8 @@ class TrainingProgress:
         learning = f"return {number(stats.recent_return)}  Q {number(stats.mean_q)}"
         if stats.optimistic_share is not None:
             learning += f"  optimistic {stats.optimistic_share:.0%}"
+        if stats.choice_run_length is not None:
+            learning += f"  in runs of {stats.choice_run_length:,.1f}"
         if messages.is_terminal:
             self._live.update(
                 Group(ProgressBar(self._goal, stats.steps), Text(), Text(f"{pace}\n{learning}")), refresh=True
@@ -65,4 +67,10 @@ class TrainingProgress:
             say(f"{pace}  {learning}")
 
     def evaluated(self, checkup: Checkup) -> None:
-        say(f"step {checkup.steps:,}: evaluation {number(checkup.mean_return)}, saved as version {checkup.version}")
+        line = f"step {checkup.steps:,}: evaluation {number(checkup.mean_return)}"
+        if checkup.bias is not None:
+            line += f", Q {number(checkup.mean_estimate)} for {number(checkup.mean_discounted_return)} measured"
+        say(f"{line}, saved as version {checkup.version}")
+
+    def warned(self, warning: str) -> None:
+        say(f"warning: {warning}")

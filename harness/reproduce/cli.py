@@ -1,7 +1,6 @@
 """`harness reproduce`."""
 
 import dataclasses
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -88,16 +87,10 @@ def _names(text: str) -> list[str]:
 
 def _prepare(out: Path | None) -> None:
     """Before the work, so that minutes of it are not lost to a bad folder."""
-    from agentd_client import InvalidInput
+    from harness import files
 
-    if out is None:
-        return
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InvalidInput(f"cannot make the folder {out}: {error.strerror}") from None
-    if not os.access(out, os.W_OK | os.X_OK):
-        raise InvalidInput(f"cannot write in the folder {out}")
+    if out:
+        files.make_folder(out)
 
 
 def _announce(paths: list[Path]) -> None:

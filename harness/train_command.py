@@ -1,0 +1,90 @@
+"""`harness train`."""
+
+import dataclasses
+import shlex
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from harness import options, terminal
+from harness.options import Env, EnvArgs, Envs, MaxSteps, counted
+from harness.terminal import Device, Json, Server, Store, open_host, print_json
+
+
+def train(
+    env: Env,
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Default: ENV-ALGO.")] = None,
+    algo: Annotated[str | None, typer.Option(help="Default: the adaptive one that suits the spaces.")] = None,
+    recipe: options.Recipe = None,
+    steps: Annotated[int | None, counted("Steps in all. Default: see `harness envs`.")] = None,
+    envs: Envs = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="Seeds the agent and its episodes. Default: 0.")] = None,
+    settings: options.Settings = None,
+    eval_every: options.EvalEvery = None,
+    eval_episodes: Annotated[int, typer.Option(min=0, help="Episodes in each; 0 for no evaluations.")] = 5,
+    env_arg: EnvArgs = None,
+    max_steps: MaxSteps = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="For the run's settings and curves. Default: in the store.")
+    ] = None,
+    tensorboard: Annotated[bool, typer.Option("--tensorboard", help="Also write TensorBoard events there.")] = False,
+    server: Server = None,
+    store: Store = None,
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Train an agent, or resume it if it exists. Ctrl-C saves."""
+    from harness import recording, training
+    from harness.envs.task import Task
+    from harness.report import board, progress, single_run
+
+    task = Task.named(env, options.pairs(env_arg, "--env-arg"), max_steps)
+    given = options.pairs(settings, "--set")
+    plan = training.Plan(task, agent, algo, recipe, seed, given, steps, envs, eval_every, eval_episodes)
+    address = terminal.chosen_server(server, store)
+    folder = (out or (store or terminal.default_store()) / "runs").expanduser()
+    with ExitStack() as stack:
+        where = f"the daemon at {address}" if address else f"embedded, device {device}"
+        recorder = stack.enter_context(recording.Recorder(folder, plan, where, is_shared=out is None))
+        boards = [stack.enter_context(board.Board(recorder))] if tensorboard else []
+        host = stack.enter_context(open_host(server, store, device))
+        watchers = [recorder, *boards, stack.enter_context(progress.TrainingProgress())]
+        outcome = training.train(host, plan, watchers, _stop_on_signals())
+        published = host.agent(outcome.agent).info().published is not None
+
+    flags = [
+        ("--env", task.name),
+        ("--agent", outcome.agent + "@latest" * published),
+        *(("--env-arg", item) for item in env_arg or ()),
+        ("--max-steps", max_steps),
+        ("--server", address) if address else ("--store", store),
+    ]
+    command = shlex.join(["harness", "eval", *(str(word) for flag in flags if flag[1] for word in flag)])
+    kept = recorder.folder if (recorder.folder / recording.RUN).exists() else None
+    if json:
+        print_json(
+            {"env": task.name, **dataclasses.asdict(outcome), "out": kept and str(kept), "eval_command": command}
+        )
+    else:
+        single_run.print_training(outcome, kept, command)
+    if outcome.interrupted:
+        raise typer.Exit(130)
+
+
+def _stop_on_signals() -> Callable[[], bool]:
+    """The first Ctrl-C or SIGTERM lets the step finish; a second breaks out of an environment that hangs."""
+    stop = threading.Event()
+
+    def handle(number: int, frame: object) -> None:
+        if stop.is_set():
+            raise KeyboardInterrupt
+        stop.set()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handle)
+    return stop.is_set
