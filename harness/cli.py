@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from harness import judging, terminal
+from harness.compare.cli import compare
+from harness.report.cli import report
 from harness.reproduce import cli as reproduce
 from harness.terminal import Json, Server, Store, open_host, print_json
 from harness.train_command import train
@@ -20,9 +22,9 @@ def main() -> None:
 app.command("eval")(judging.evaluate)
 app.command("bias")(judging.measure_bias)
 app.command("watch")(judging.watch)
-
-
 app.command()(train)
+app.command()(compare)
+app.command()(report)
 app.add_typer(reproduce.app, name="reproduce")
 
 

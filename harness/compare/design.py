@@ -1,0 +1,136 @@
+"""What a comparison is to run, from a TOML file, from flags, or from both."""
+
+import difflib
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError
+
+from agentd_client import InvalidInput, LimitExceeded
+from harness import options
+
+MOST_RUNS = 10_000
+_FILE_BYTES = 2**20
+
+
+def _count(value: Any) -> int:
+    try:
+        return options.count(value)
+    except typer.BadParameter as error:
+        raise ValueError(error.message) from None
+
+
+def _entries(value: Any) -> Any:
+    """Accepts "a,b" for a list, and a bare name for a table with only that."""
+    items = [name for name in value.split(",") if name.strip()] if isinstance(value, str) else value
+    return [{"name": item} if isinstance(item, str) else item for item in items] if isinstance(items, list) else items
+
+
+def _choices(value: Any) -> Any:
+    if isinstance(value, str):
+        return [word.strip() for word in value.split(",")]
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+Count = Annotated[int, BeforeValidator(_count)]
+Name = Annotated[str, Field(min_length=1)]
+Sweep = dict[str, Annotated[list[JsonValue], BeforeValidator(_choices), Field(min_length=1)]]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, str_strip_whitespace=True)
+
+
+class EnvEntry(_Table):
+    """What is given here outranks the design's own."""
+
+    name: Name
+    env_args: dict[str, JsonValue] = {}
+    max_steps: Count | None = None
+    steps: Count | None = None
+
+
+class AlgoEntry(_Table):
+    """What is given here outranks the design's own."""
+
+    name: Name
+    recipe: str | None = None
+    settings: dict[str, JsonValue] = {}
+    sweep: Sweep = {}
+
+
+class Design(_Table):
+    """The keys are the flags of `harness compare`."""
+
+    env: Annotated[list[EnvEntry], BeforeValidator(_entries), Field(min_length=1)]
+    algo: Annotated[list[AlgoEntry], BeforeValidator(_entries), Field(min_length=1)]
+    seeds: Annotated[Count, Field(le=1_000)] = 5
+    first_seed: int = Field(0, ge=0, le=10**12)
+    steps: Count | None = None
+    recipe: str = "tuned"
+    settings: dict[str, JsonValue] = {}
+    sweep: Sweep = {}
+    env_args: dict[str, JsonValue] = {}
+    max_steps: Count | None = None
+    envs: Count | None = None
+    episodes: Annotated[Count, Field(le=1_000_000)] = 10
+    eval_every: Count | None = None
+    eval_episodes: int = Field(5, ge=0, le=1_000_000)
+
+
+def read(file: Path | None, flags: dict[str, Any]) -> Design:
+    """A flag outranks the file. In a table such as `settings`, it does so key by key."""
+    given = _load(file) if file else {}
+    for key, value in flags.items():
+        if value is not None and value != {}:
+            value = _with_lists(value)
+            given[key] = given[key] | value if isinstance(value, dict) and isinstance(given.get(key), dict) else value
+    try:
+        design = Design.model_validate(given)
+    except ValidationError as error:
+        raise InvalidInput(_explain(error, file)) from None
+    if file and not flags.get("env"):
+        for entry in design.env:
+            if ".py:" in entry.name:
+                entry.name = str(file.parent / Path(entry.name).expanduser())
+    return design
+
+
+def _with_lists(value: Any) -> Any:
+    """Flags give 64,64 as a tuple."""
+    if isinstance(value, dict):
+        return {key: _with_lists(item) for key, item in value.items()}
+    return [_with_lists(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _load(file: Path) -> dict[str, Any]:
+    try:
+        with file.open("rb") as opened:
+            content = opened.read(_FILE_BYTES + 1)
+        if len(content) > _FILE_BYTES:
+            raise LimitExceeded(f"{file} is over the limit of {_FILE_BYTES >> 20} MiB")
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise InvalidInput(f"cannot read {file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InvalidInput(f"{file} is not UTF-8 text; save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"{file} is not valid TOML: {error}") from None
+
+
+def _explain(error: ValidationError, file: Path | None) -> str:
+    # A misspelt key also makes the right one missing, and the spelling is the cause.
+    problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    place = problem["loc"]
+    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in place[:4]).lstrip(".")
+    if problem["type"] == "missing" and len(place) == 1:
+        return f"say what to compare: give --{key}, or `{key}` in a TOML file"
+    if problem["type"] == "extra_forbidden":
+        table = Design if len(place) == 1 else EnvEntry if place[0] == "env" else AlgoEntry
+        nearest = difflib.get_close_matches(str(place[-1])[:64].lower(), table.model_fields, n=1)
+        advice = f"did you mean {nearest[0]}?" if nearest else f"the keys are {', '.join(table.model_fields)}"
+        return f"{file}: unknown key {key:.80}; {advice}"
+    reason = problem["msg"].removeprefix("Value error, ")
+    return f"{f'{file}: ' if file else ''}{key:.80}={problem['input']!r:.80} is not valid: {reason:.200}"
