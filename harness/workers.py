@@ -25,9 +25,12 @@ _PATIENCE_SECONDS = 0.5
 _MOST_USEFUL = 7
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def spare_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores - 1, _MOST_USEFUL)
+    return min(cores() - 1, _MOST_USEFUL)
 
 
 def play(

@@ -1,7 +1,6 @@
 """Running what a comparison's folder still lacks."""
 
 import contextlib
-import os
 from pathlib import Path
 
 from harness.compare import cluster, planning, processes, records
@@ -9,6 +8,7 @@ from harness.compare.design import Design
 from harness.compare.job import Job
 from harness.report import progress
 from harness.terminal import number, say
+from harness.workers import cores
 
 
 def complete(design: Design, folder: Path, workers: int | None, ray: str | None, device: str) -> None:
@@ -30,7 +30,7 @@ def complete(design: Design, folder: Path, workers: int | None, ray: str | None,
         if not jobs:
             return say(f"All {total:,} runs are already in {folder}.")
         if ray is None:
-            workers = min(len(jobs), workers or _cores())
+            workers = min(len(jobs), workers or cores())
             ending, where = processes.run(jobs, workers, scratch), f"{workers} at a time"
         else:
             ending, where = cluster.run(jobs, workers, device), "on Ray"
@@ -42,7 +42,3 @@ def complete(design: Design, folder: Path, workers: int | None, ray: str | None,
                 news = f"failed: {result.error}" if result.error else number(result.score)
                 say(f"{done}/{total} {job.cell.algo} on {job.cell.env}, seed {job.seed}: {news}")
                 advance()
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -14,6 +14,7 @@ from agentd_client import Agent, Stats, Unreachable
 from harness.bias import streamed
 from harness.report import curves, judgements
 from harness.terminal import number, output, printable, say
+from harness.training import impossible_values
 
 _HISTORY, _CURVE_HEIGHT = 1000, 4
 
@@ -76,8 +77,8 @@ def _screen(history: Sequence[tuple[float, Look]]) -> Group:
         lines.append(
             f"Targets: {stats.optimistic_share:.0%} optimistic, in runs of {number(stats.choice_run_length, 1)}"
         )
-    if stats.value_bound is not None and abs(stats.mean_q or 0) > stats.value_bound:
-        lines.append(f"Warning: the rewards seen could add up to no more than {number(stats.value_bound)} in size.")
+    if warning := impossible_values(stats.steps, stats.mean_q, stats.value_bound):
+        lines.append(f"Warning: {warning}.")
     if greedy:
         lines += [judgements.provenance(greedy), f"Greedy: {_playing(greedy)}", judgements.verdict(greedy.bias)]
     else:
