@@ -47,6 +47,22 @@ def refusal(program, *arguments, **options):
     return line
 
 
+def invoke(*arguments, status=0):
+    """What a `harness` command prints when run in this process, which saves seconds of imports."""
+    from typer.testing import CliRunner
+
+    from harness.cli import app
+
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    assert done.exit_code == status, done.output
+    return done.stdout
+
+
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):

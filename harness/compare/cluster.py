@@ -16,10 +16,12 @@ from harness.compare.job import Job, Made
 _RETRIES = 3
 
 
-def check(address: str) -> None:
+def check(address: str, device: str) -> None:
     """Ray itself would keep trying a wrong address for minutes."""
     if not importlib.util.find_spec("ray"):
         raise InvalidInput("--ray needs the ray extra: pip install ray")
+    if device not in ("cpu", "cuda"):
+        raise InvalidInput("with --ray, --device is cpu or cuda, and the cluster chooses which GPU")
     if address == "auto":
         return
     try:
@@ -50,7 +52,7 @@ def run(jobs: Sequence[Job], most: int | None, device: str) -> Generator[tuple[J
     """Yields the jobs as they end, with up to `most` handed to the cluster at once."""
     import ray
 
-    task = ray.remote(num_cpus=1, num_gpus=int(device.startswith("cuda")), max_retries=_RETRIES)(job.run)
+    task = ray.remote(num_cpus=1, num_gpus=int(device == "cuda"), max_retries=_RETRIES)(job.run)
     waiting = list(reversed(jobs))
     running: dict[ray.ObjectRef, Job] = {}
     try:

@@ -32,10 +32,11 @@ def plan(design: Design, device: str, runs_here: bool) -> Comparison:
     with tempfile.TemporaryDirectory() as store, open_host(None, Path(store), device if runs_here else "cpu") as host:
         variants = _variants(design, host)
         cells = [cell for entry in design.env for cell in _cells(design, entry, variants, device, host)]
-    first: dict[str, Cell] = {}
+    first: dict[object, Cell] = {}
     for cell in cells:
-        if (twin := first.setdefault(digest(cell.setup.model_dump()), cell)) is not cell:
-            raise InvalidInput(f"{cell.algo} on {cell.env} is the same as {twin.algo} on {twin.env}; list it once")
+        for key in (digest(cell.setup.model_dump()), (cell.env, cell.algo)):
+            if (twin := first.setdefault(key, cell)) is not cell:
+                raise InvalidInput(f"{cell.algo} on {cell.env} is the same as {twin.algo} on {twin.env}; list it once")
     return Comparison(cells=cells, seeds=list(range(design.first_seed, design.first_seed + design.seeds)))
 
 

@@ -15,7 +15,7 @@ def complete(design: Design, folder: Path, workers: int | None, ray: str | None,
     """Failed runs are tried again. An unfinished one starts over, so that no result depends on an interruption."""
     records.check(folder)
     if ray is not None:
-        cluster.check(ray)
+        cluster.check(ray, device)
     comparison = planning.plan(design, device, runs_here=ray is None)
     sources = {env: planning.source_of(env) for env in {cell.setup.env for cell in comparison.cells}}
     jobs = [

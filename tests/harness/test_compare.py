@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -20,8 +20,7 @@ from agentd_client import AgentError, Busy
 from harness import evaluation, files, recording
 from harness.compare import design, planning, records, running, summary
 from harness.envs.task import Task
-from harness.report import comparison, content, page
-from support import command, run_json, tree, wait_until
+from support import command, invoke, tree, wait_until
 
 SIMULATOR = """
 import os, pathlib, signal, time
@@ -102,11 +101,6 @@ def outcomes(runs):
     ]
 
 
-def complete(folder, out, **flags):
-    running.complete(design.read(folder / "study.toml", flags), out, 1, None, "cpu")
-    return summary.summarise(out)
-
-
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     """Interrupted in its second run, and then resumed."""
@@ -124,7 +118,8 @@ def study(tmp_path_factory):
     assert "Traceback" not in messages
     halfway, kept = summary.summarise(out), tree(out / "runs")
     assert [attempt.status for attempt in halfway.attempts] == ["done"] + ["pending"] * 5
-    found = run_json("harness", "compare", "study.toml", "--out", out, "--jobs", 1, cwd=folder)
+    with chdir(folder):
+        found = json.loads(invoke("compare", "study.toml", "--out", out, "--jobs", 1, "--json"))
     assert tree(out / "runs").items() > kept.items()
     return folder, found
 
@@ -173,10 +168,9 @@ def test_runs_are_reused_only_with_the_very_same_setup(study, tmp_path, monkeypa
         planned = planning.plan(design.read(Path("study.toml"), flags), "cpu", runs_here=True)
         return sum(records.result_in("out" / cell.place(seed)) is not None for cell, seed in planned.runs)
 
-    assert (reused(seeds=3), reused(algo="adaaq"), reused(first_seed=1)) == (6, 2, 3)
+    assert (reused(seeds=3, settings={"gamma": "0.5"}), reused(algo="adaaq"), reused(first_seed=1)) == (6, 2, 3)
     assert [reused(**flag) for flag in ({"steps": 201}, {"settings": {"gamma": 0.6}}, {"episodes": 4})] == [0, 0, 0]
-    fewer = complete(Path(), Path("out"), algo="q")
-    assert ([attempt.status for attempt in fewer.attempts], fewer.left_out) == (["done"] * 2, 4)
+    assert "Left out: 4 runs" in invoke("compare", "study.toml", "--out", "out", "--algo", "q")
     Path("walk.py").write_text(SIMULATOR + "# changed")
     assert reused() == 0
 
@@ -195,27 +189,23 @@ class Page(HTMLParser):
         self.text += data
 
 
-def test_failed_runs_are_shown_and_names_stay_text(tmp_path, monkeypatch, capsys):
+def test_failed_runs_are_shown_and_names_stay_text(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     name, fault = "=$^$<script>.py:Walk", "[red]\x1b[2J<script>"
     Path(name.partition(":")[0]).write_text(SIMULATOR)
-    Path("study.toml").write_text(STUDY)
-    envs = [{"name": name, "env_args": arguments} for arguments in ({}, {"fault": fault}, {"fault": "dies"})]
-    found = complete(Path(), Path("out"), env=envs, algo="q", seeds=1)
+    faulty = ", ".join(f'{{name = "{name}", env_args.fault = {json.dumps(kind)}}}' for kind in (fault, "dies"))
+    Path("study.toml").write_text(STUDY.replace('"walk.py:Walk"', f'"{name}", {faulty}'))
+    printed = invoke("compare", "study.toml", "--out", "out", "--algo", "q", "--seeds", 1, "--jobs", 1, status=1)
+    found = summary.summarise(Path("out"))
     assert [attempt.status for attempt in found.attempts] == ["done", "failed", "failed"]
     assert recording.read(found.attempts[1].folder).progress[-1]["steps"] == 140
-
-    sections = comparison.sections(found)
-    capsys.readouterr()
-    content.print_sections(sections)
-    printed = capsys.readouterr().out
     assert "0, 1 failed" in printed and "signal 9" in printed and r"[red]\x1b[2J" in printed and "\x1b" not in printed
     assert max(map(len, printed.splitlines())) <= 80
 
-    shown = Page(page.write(Path("report"), "Comparison", sections, comparison.sheets(found))[0])
+    shown = Page(Path(json.loads(invoke("report", "out", "--json"))["page"]))
     assert name in shown.text and "script" not in shown.tags
     assert shown.links and all(link.startswith("data:image/png") for link in shown.links)
-    rows = list(csv.DictReader(Path("report/runs.csv").read_text().splitlines()))
+    rows = list(csv.DictReader(Path("out/report/runs.csv").read_text().splitlines()))
     assert (rows[0]["env"], float(rows[0]["score"])) == (f"'{name}", found.attempts[0].result.score)
     assert [row["status"] for row in rows] == ["done", "failed", "failed"]
 
@@ -257,6 +247,7 @@ def test_a_file_and_flags_mean_the_same_and_a_sweep_reaches_only_its_algorithms(
         ('algo = "adaaq"\nsweep.tau = [1, -1]', None, "tau=-1 is not valid"),
         ('algo = ["adaaq", {name = "adaaq", settings.tau = 1}]', None, "is the same as"),
         (f'algo = "aq"\nsweep.m = {[1] * 999}\nsweep.n = {[1] * 999}', None, "at most 10,000 runs"),
+        ('algo = "q"\nsettings.gamma = ""', None, "gamma='' is not valid"),
         ('algo = "q"', "local", "HOST:PORT"),
     ],
     ids=lambda value: str(value)[:30],

@@ -10,11 +10,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import agentd
 import support
-from agentd_client import Damaged
+from agentd_client import Damaged, InvalidInput
 from harness import recording, training
 from harness.envs.task import Task
 from harness.report.board import Board
-from support import refusal, run, run_json, tree
+from support import invoke, tree
 
 BANDIT = Task.named("bandit", max_steps=5)
 
@@ -76,12 +76,15 @@ def test_a_resume_after_a_crash_forgets_the_steps_that_were_lost(tmp_path):
         recording.read(folder)
 
 
-def test_the_command_keeps_its_run_out_of_the_way_and_a_refusal_writes_nothing(daemon, name, tmp_path):
-    command = "harness", "train", "--env", "bandit", "--max-steps", 5, "--steps", 200, "--server", daemon.address
-    assert "nearest is" in refusal(*command, "--set", "gama=1", "--out", "new", cwd=tmp_path)
+def test_the_command_keeps_its_run_out_of_the_way_and_a_refusal_writes_nothing(daemon, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    command = "train", "--env", "bandit", "--max-steps", 5, "--steps", 200, "--server", daemon.address
+    with pytest.raises(InvalidInput, match="nearest is"):
+        invoke(*command, "--set", "gama=1", "--out", "new")
     assert not list(tmp_path.iterdir())
 
-    lines = run(*command, "--agent", name, "--seed", 7, "--eval-every", 100, cwd=tmp_path).stdout.splitlines()
+    quick = "--set", "gamma=0.5", "--eval-every", 100
+    lines = invoke(*command, "--agent", name, "--seed", 7, *quick).splitlines()
     assert "Estimated and measured value" in lines and lines[-1].startswith("  harness eval")
     folder = Path(shlex.split(lines[-3])[-1])
     assert (folder.parent, len(list(tmp_path.iterdir()))) == (tmp_path / "default-store" / "runs", 1)
@@ -90,9 +93,10 @@ def test_the_command_keeps_its_run_out_of_the_way_and_a_refusal_writes_nothing(d
     assert {"python", "agentd-rl", "torch"} <= about["stretches"][0]["versions"].keys()
 
     before = tree(folder)
-    assert "holds another run" in refusal(*command, "--agent", f"{name}-2", "--out", folder)
+    with pytest.raises(InvalidInput, match="holds another run"):
+        invoke(*command, "--agent", f"{name}-2", "--out", folder)
     assert tree(folder) == before and not (daemon.store / "agents" / f"{name}-2").exists()
 
-    written = run_json("harness", "report", folder)
+    written = json.loads(invoke("report", folder, "--json"))
     assert name in Path(written["page"]).read_text()
     assert {Path(path).suffix for path in written["files"]} == {".html", ".png", ".pdf", ".csv"}
