@@ -88,8 +88,10 @@ def _environment(ranking: Ranking, summary: Summary, recorded: Recorded) -> Sect
     attempts = [attempt for attempt in summary.attempts if attempt.cell.env == ranking.env]
     runs = [(attempt, run) for attempt, run in recorded if attempt.cell.env == ranking.env]
     setup, seeds = attempts[0].cell.setup, len(summary.comparison.seeds)
+    done = sum(standing.done for standing in ranking.algos)
+    shortfall = f" (only {done:,} of {len(attempts):,} runs are done)" * (done < len(attempts))
     return Section(
-        f"{ranking.env}: {setup.steps:,} steps, {seeds:,} seed{'s' * (seeds != 1)}",
+        f"{ranking.env}: {setup.steps:,} steps, {seeds:,} seed{'s' * (seeds != 1)}{shortfall}",
         ranking.verdict,
         _tables(ranking),
         _panels([standing.algo for standing in ranking.algos], runs),
