@@ -174,7 +174,7 @@ def _panels(algos: Sequence[str], runs: Recorded) -> list[Panel]:
     values = lines("evaluations", "mean_estimate") + lines("evaluations", "mean_discounted_return", dashed=True)
     panels = [
         Panel(single_run.RETURN, greedy, in_terminal=True),
-        Panel(single_run.VALUE, values),
+        Panel("Value: estimated, and measured (dashed)", values),
         Panel("Bias (estimate less return)", lines("evaluations", "bias")),
         Panel("Return, last 100 training episodes", lines("progress", "recent_return"), in_terminal=not greedy),
         Panel(single_run.SHARE, lines("progress", "optimistic_share")),

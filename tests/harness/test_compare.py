@@ -142,7 +142,8 @@ def test_ray_gives_the_same_runs_though_a_worker_is_killed(study, tmp_path):
     folder, local = study
     pause = tmp_path / "pause"
     pause.write_text("second")
-    env = RAY_ON_LOOPBACK | {"PAUSE": str(pause), "HOME": str(tmp_path)}
+    # At their usual low priority, workers would starve beside the other tests.
+    env = RAY_ON_LOOPBACK | {"PAUSE": str(pause), "HOME": str(tmp_path), "RAY_worker_niceness": "0"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     # Ray's sockets need a short path. Its workers start in another folder, where there is no walk.py.
     with (
