@@ -52,7 +52,7 @@ def test_ctrl_c_saves_and_train_resumes(served, remote, name):
     train = "train", "--env", "CartPole-v1", "--agent", name, *QUICK, *(remote if served else ())
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command("harness", *train, "--steps", "10M", "--json"), **pipes) as process:
-        progress = next(line for line in process.stderr if "steps/s" in line)
+        progress = next(line for line in process.stderr if "optimistic" in line)
         process.send_signal(signal.SIGINT)
         stopped = json.loads(process.stdout.read())
     assert re.search("left  return .*  Q ", progress)
