@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import time
 
 import gymnasium as gym
 import numpy as np
@@ -21,31 +22,36 @@ def hopper():
         yield host.agent("hopper")
 
 
-def test_a_long_hopper_evaluation(benchmark, race, report, hopper):
+def test_a_long_hopper_evaluation(benchmark, report, hopper):
     """We take 527 more steps in each episode to measure its bias, and the peer as many in episodes of its own."""
     sb3 = pytest.importorskip("stable_baselines3")
     from stable_baselines3.common.env_util import make_vec_env
     from stable_baselines3.common.evaluation import evaluate_policy
 
-    task, length = Task("hopper"), _EPISODE + 527
+    task, length, episodes = Task("hopper"), _EPISODE + 527, 64
+    model = sb3.TD3("MlpPolicy", gym.make("Hopper-v5"), policy_kwargs={"net_arch": [256, 256]}, device="cpu")
+    # Its actor is untrained, so its environments take the shipped policy's actions, and simulate the same hops.
+    peers = {count: make_vec_env(lambda: Replayed(hopper, length), count) for count in (1, 16)}
+    rates = {count: [] for count in peers}
 
-    def ours(steps):
+    def time_peers():
+        """They have no start-up to spread, so fewer episodes give their rate."""
+        for count, envs in peers.items():
+            started = time.perf_counter()
+            _, lengths = evaluate_policy(model, envs, max(count, 4), return_episode_rewards=True)
+            rates[count].append(sum(lengths) / (time.perf_counter() - started))
+
+    def ours():
         with evaluation.environments(task, 16) as envs:
-            result = evaluation.evaluate(hopper, task, envs, steps // length, 0, lambda: None, workers.spare_cores())
+            result = evaluation.evaluate(hopper, task, envs, episodes, 0, lambda: None, workers.spare_cores())
         assert set(result.lengths) == {_EPISODE}
 
-    model = sb3.TD3("MlpPolicy", gym.make("Hopper-v5"), policy_kwargs={"net_arch": [256, 256]}, device="cpu")
-
-    def peer(count):
-        # Its actor is untrained, so it is given the shipped policy's actions: a fallen Hopper is slower to simulate.
-        def run(steps):
-            envs = make_vec_env(lambda: Replayed(hopper, length), count)
-            _, lengths = evaluate_policy(model, envs, steps // length, return_episode_rewards=True)
-            assert sum(lengths) == steps
-
-        return run
-
-    race(ours, {"evaluate_policy": peer(1), "evaluate_policy, 16 environments": peer(16)}, 64 * length, rounds=2)
+    benchmark.pedantic(ours, setup=time_peers, rounds=3)
+    own = episodes * length / np.array(benchmark.stats.stats.data)
+    report("agentd", f"{np.median(own):,.0f} steps/s")
+    for count, theirs in rates.items():
+        ratios = ", ".join(f"{ratio:.2f}x" for ratio in own / theirs)
+        report(f"evaluate_policy on {count}", f"{np.median(theirs):,.0f} steps/s; agentd is {ratios}")
 
 
 class Replayed(gym.Wrapper):
