@@ -1,12 +1,13 @@
 """How learners share the processor's cores with clients and with each other."""
 
-import os
-import threading
+import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 from threadpoolctl import ThreadpoolController
+
+from agentd.learners import passes
 
 # Multiplications in one row's forward pass. Image networks are above this, and gain from threads.
 _WORTH_THREADS = 5_000_000
@@ -14,9 +15,9 @@ _OPENMP = ThreadpoolController().select(user_api="openmp").lib_controllers
 
 
 def give_way() -> None:
-    """Lowers this thread's priority, or a step that wakes on its core would wait out its time slice."""
-    thread = threading.get_native_id()
-    os.setpriority(os.PRIO_PROCESS, thread, os.getpriority(os.PRIO_PROCESS, thread) + 10)
+    """Makes this thread offer its core between kernels, or a step that wakes there would wait out a time slice."""
+    # Unlike os.sched_yield in older Pythons, this lets go of the GIL meanwhile.
+    passes.between_kernels.set(ctypes.CDLL(None).sched_yield)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,6 +11,17 @@ from torch import Tensor
 from agentd.learners.networks import Layer, Weights
 
 Step = Callable[[], Any]
+
+between_kernels: ContextVar[Step | None] = ContextVar("between_kernels", default=None)
+"""Set for one thread, such as a background learner's."""
+
+
+def _run(steps: list[Step]) -> None:
+    pause = between_kernels.get()
+    for step in steps:
+        step()
+        if pause:
+            pause()
 
 
 class _Buffers(NamedTuple):
@@ -59,8 +71,7 @@ class Forward:
         ]
 
     def __call__(self) -> Tensor:
-        for step in self._steps:
-            step()
+        _run(self._steps)
         return self.output
 
     def allocate(self, *shape: int) -> Tensor:
@@ -112,8 +123,7 @@ class Backward:
         ]
 
     def __call__(self) -> None:
-        for step in self._steps:
-            step()
+        _run(self._steps)
 
     def _layer_steps(self, index: int, group: int | slice) -> list[Step]:
         forward, weights = self._forward, self._forward.weights
