@@ -1,5 +1,6 @@
 """A gRPC connection to a daemon: credentials, waiting for it, and its failures as typed errors."""
 
+import contextlib
 import os
 import time
 from pathlib import Path
@@ -103,6 +104,9 @@ class Connection:
                         f"or check the address and TLS settings ({reason})"
                     ) from None
                 time.sleep(0.05)
+                # The call above fails at once and says why, but older gRPC reconnects only while a call waits.
+                with contextlib.suppress(grpc.RpcError):
+                    self._health(b"", timeout=deadline - time.monotonic(), wait_for_ready=True)
 
     def read(self, method: str, request: Any) -> Any:
         """A call that changes nothing, and so may be tried again."""
