@@ -37,6 +37,8 @@ def filmed(task: Task, file: Path) -> Iterator[Environment]:
         raise InvalidInput(f"cannot write {file}: it must be a file in a folder that exists and is writable")
     if sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
         os.environ.setdefault("MUJOCO_GL", "egl")
+    # Otherwise ffmpeg is started through a fork, which now and then dies in gRPC's handlers.
+    os.environ["IMAGEIO_FFMPEG_NO_PREVENT_SIGINT"] = "1"
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*not in the possible render_modes")

@@ -1,6 +1,7 @@
 """`eval`, `bias` and `watch` on a daemon. Only `watch`, which needs a signal, runs as a process."""
 
 import json
+import os
 import signal
 import subprocess
 
@@ -51,9 +52,11 @@ def test_the_tables_fit_80_columns_and_end_in_a_verdict(harness, host, name):
 def test_min_return_and_video(harness, create, tmp_path):
     agent, file = create(observations=Task("pixelcopter").make().observation_space), tmp_path / "first.mp4"
     evaluate = "eval", "--env", "pixelcopter", "--agent", agent.name, "--episodes", 3, "--json"
-    plain = json.loads(harness(*evaluate).stdout)
+    plain, forks = json.loads(harness(*evaluate).stdout), []
+    os.register_at_fork(before=lambda: forks.append("a fork beside gRPC"))
     assert json.loads(harness(*evaluate, "--video", file, "--min-return", plain["mean_return"]).stdout) == plain
     _, *frames = imageio_ffmpeg.read_frames(str(file))
+    assert not forks
     assert len(frames) == plain["lengths"][0] + 1 and np.frombuffer(frames[0], np.uint8).std() > 10
     failed = harness(*evaluate, "--min-return", plain["mean_return"] + 0.01, status=1)
     assert json.loads(failed.stdout) == plain and "below --min-return" in failed.stderr
