@@ -1,5 +1,6 @@
 """A learner in memory, and the two ways of pacing its updates against its clients' steps."""
 
+import ctypes
 import logging
 import statistics
 import threading
@@ -9,12 +10,11 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import torch
 
 from agentd.hosting.failures import typed
 from agentd.hosting.formats import Checkpoint
-from agentd.hosting.threads import give_way, threads_for
 from agentd.learners.base import Learner, Policy, Transitions
+from agentd.learners.passes import between_kernels
 from agentd_client.errors import AgentError, Diverged, WrongState
 from agentd_client.layout import Observations
 from agentd_client.records import Stats
@@ -54,8 +54,8 @@ class Lockstep:
         with self._exclusive():
             self._count(transitions, returns)
             self._snapshot = None
-            if due := self.learner.observe(transitions):
-                self._update(due)
+            for _ in range(self.learner.observe(transitions)):
+                self.learner.update()
 
     def act(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
         with self._exclusive():
@@ -94,12 +94,6 @@ class Lockstep:
         with self._locked():
             self.active = self.active and unless_unsaved and self.unsaved
             return not self.active
-
-    def _update(self, times: int) -> None:
-        # Updates use no autograd, and this spares each of their small operations its bookkeeping.
-        with threads_for(self.learner.policy.cost), torch.inference_mode():
-            for _ in range(times):
-                self.learner.update()
 
     def _settle(self) -> tuple[Stats, list[float]]:
         """The counts that match what the learner holds."""
@@ -221,7 +215,9 @@ class Background(Lockstep):
         self._changed.notify_all()
 
     def _work(self) -> None:
-        give_way()
+        # This thread offers its core between kernels, or a step that wakes there would wait out a time slice.
+        # Unlike os.sched_yield in older Pythons, ctypes lets go of the GIL meanwhile.
+        between_kernels.set(ctypes.CDLL(None).sched_yield)
         try:
             while True:
                 with self._changed:
@@ -230,9 +226,8 @@ class Background(Lockstep):
                     with self._changed:
                         self._drain()
                     if self._due:
-                        self._update(1)
-                        with threads_for(self.learner.policy.cost):
-                            self._acting, self._snapshot = self.learner.policy.snapshot(), None
+                        self.learner.update()
+                        self._acting, self._snapshot = self.learner.policy.snapshot(), None
                         with self._changed:
                             self._due -= 1
                             self._changed.notify_all()

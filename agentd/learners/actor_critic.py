@@ -12,7 +12,7 @@ from agentd.learners.deep import DeepLearner, DeepPolicy, averaged
 from agentd.learners.features import Encoding
 from agentd.learners.networks import Architecture
 from agentd.learners.optimisers import Optimiser
-from agentd.learners.passes import Backward, Forward
+from agentd.learners.passes import Backward
 from agentd.learners.replay import Batch
 from agentd.learners.settings import ActorCriticSettings
 from agentd_client.layout import Observations
@@ -58,15 +58,19 @@ class ActorCriticLearner(DeepLearner):
             Optimiser(actor, settings),
             Optimiser(critics, settings),
         )
-        self._next_actor = Forward(self.targets.get("actor", actor), rows)
-        self._next_critics = Forward(self.targets["critics"], rows)
-        self._critics = Forward(critics, rows)
+        self._next_actor = self.forward(self.targets.get("actor", actor))
+        self._next_critics = self.forward(self.targets["critics"])
+        self._critics = self.forward(critics)
         self._critics_backward = Backward(self._critics, self._critic_optimiser.gradient)
-        self._actor = Forward(actor, rows)
+        self._actor = self.forward(actor)
         self._actor_backward = Backward(self._actor, self._actor_optimiser.gradient)
-        self._judges = Forward(critics.member(0), rows) if self.rule.climbs_first_critic else self._critics
+        self._judges = self.forward(critics.member(0)) if self.rule.climbs_first_critic else self._critics
         self._judges_backward = Backward(self._judges, None)
-        self._judges_backward.d_output.fill_(-1 / (rows * self._judges.weights.members))
+        self._judges_backward.d_output[...] = -1 / (rows * self._judges.weights.members)
+        self._target_moves = [
+            self.kernels.bind("blend", slow.flat.view(-1), self.policy.networks[name].flat.view(-1), settings.polyak)
+            for name, slow in self.targets.items()
+        ]
 
     def explore(self, policy: ActorCriticPolicy, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
         settings, shape = self.settings, (len(observations[0]), policy.codec.size)
@@ -79,34 +83,32 @@ class ActorCriticLearner(DeepLearner):
         self._improve_critics(batch)
         if (self.updates + 1) % self.settings.policy_delay == 0:
             self._improve_actor()
-            for name, target in self.targets.items():
-                target.flat.lerp_(self.policy.networks[name].flat, self.settings.polyak)
+            for move in self._target_moves:
+                move()
 
     def _improve_critics(self, batch: Batch) -> None:
-        settings, features = self.settings, self.policy.features
+        settings, features, kernels = self.settings, self.policy.features, self.kernels
         features.write(self._next_actor.input, batch.next_observations)
         noise = self.sampling.standard_normal(batch.actions.shape, np.float32) * settings.target_noise
         noise = noise.clip(-settings.target_noise_clip, settings.target_noise_clip)
-        self._next_critics.input.copy_(self._next_actor.input)
-        self._next_critics.extra.copy_(self._next_actor()[0].tanh_().add_(self.tensor(noise)).clamp_(-1, 1))
+        next_actions = kernels.library.tanh(self._next_actor()[0]) + kernels.from_host(noise)
+        self._next_critics.input[...] = self._next_actor.input
+        self._next_critics.extra[...] = next_actions.clip(-1, 1)
         next_values = self._next_critics()
 
         features.write(self._critics.input, batch.observations)
-        self._critics.extra.copy_(self.tensor(batch.actions))
-        slopes = self.loss_slopes(batch, self._critics().squeeze(2), next_values, None)
-        self._critics_backward.d_output.copy_(slopes.unsqueeze(2))
+        self._critics.extra[...] = kernels.from_host(batch.actions)
+        self._critics_backward.d_output[..., 0] = self.loss_slopes(batch, self._critics()[..., 0], next_values, None)
         self._critics_backward()
         self._critic_optimiser.step(self.rate(settings.learning_rate))
 
     def _improve_actor(self) -> None:
         """Uses the observations that the critics' update left in their input."""
-        self._actor.input.copy_(self._critics.input)
-        self._judges.input.copy_(self._critics.input)
-        actions = self._actor().tanh()
-        self._judges.extra.copy_(actions[0])
+        self._actor.input[...] = self._judges.input[...] = self._critics.input
+        self._judges.extra[...] = actions = self.kernels.library.tanh(self._actor()[0])
         self._judges()
         self._judges_backward()
-        torch.mul(self._judges_backward.d_extra.sum(0), 1 - actions.square(), out=self._actor_backward.d_output)
+        self._actor_backward.d_output[0] = self._judges_backward.d_extra.sum(0) * (1 - actions * actions)
         self._actor_backward()
         self._actor_optimiser.step(self.rate(self.settings.actor_learning_rate))
 

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agentd.learners import kernels
 from agentd.learners.actions import Choices, Controls
 from agentd.learners.base import Arrays, Blueprint, Learner, Policy, Saved, Transitions, copy_into
 from agentd.learners.diagnostics import widen_value_bound, with_run_length
@@ -20,7 +19,7 @@ from agentd.learners.networks import Architecture, Weights
 from agentd.learners.passes import Forward
 from agentd.learners.replay import Batch, Replay
 from agentd.learners.rules import NextValues
-from agentd.targets import next_subsets
+from agentd.targets import Array, next_subsets
 from agentd_client.errors import Diverged, InvalidInput
 from agentd_client.layout import Observations, Part
 
@@ -34,7 +33,7 @@ _LARGEST_TD_ERROR = 1e9  # keeps squared gradients finite in float32
 _EXPLODED = 1e6  # times the largest reward seen
 
 
-def averaged(members: np.ndarray) -> np.ndarray:
+def averaged(members: Array) -> Array:
     """Adds in the members' order, which `mean` might not, so that a row's result is the same in any batch."""
     return members[0] if len(members) == 1 else sum(members[1:], members[0]) / len(members)
 
@@ -82,8 +81,8 @@ class DeepPolicy(Policy):
             forward = forward or Forward(weights, key[1])
             self.features.write(forward.input, [array[part] for array in observations])
             if extra is not None:
-                forward.extra.copy_(torch.from_numpy(extra[part]))
-            out[:, part] = forward().cpu().numpy()
+                forward.extra[...] = weights.kernels.from_host(extra[part])
+            out[:, part] = weights.kernels.to_host(forward())
             with self._lock:
                 self._passes[key] = forward
                 if len(self._passes) > _CACHED_PASSES:
@@ -122,14 +121,13 @@ class DeepLearner(Learner):
         for weights in self.policy.networks.values():
             weights.initialise(initial)
         self.targets = {name: weights.clone() for name, weights in self.policy.networks.items()}
+        self.kernels = next(iter(self.targets.values())).kernels
         self.replay = Replay(*self._replay_shape(blueprint))
         self._normalised_through = 0
         self._largest_reward = 1.0
         self.subset = self.settings.subset
         self._recent: dict[str, float] = {}
         self.replay.compile()
-        if device.type == "cpu":
-            kernels.compile_all()
 
     @classmethod
     def _replay_shape(cls, blueprint: Blueprint) -> tuple[int, list[Part], int, int, bool]:
@@ -157,14 +155,15 @@ class DeepLearner(Learner):
     @abstractmethod
     def optimiser_arrays(self) -> dict[str, Tensor]: ...
 
+    def forward(self, weights: Weights) -> Forward:
+        """A pass for updates."""
+        return Forward(weights, self.settings.batch_size, rough=self.settings.precision == "mixed")
+
     def scheduled(self, first: float, last: float) -> float:
         return first + (last - first) * min(1.0, self.steps / self.settings.schedule_steps)
 
     def rate(self, first: float) -> float:
         return self.scheduled(first, first * self.settings.final_rate_fraction)
-
-    def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device)
 
     def observe(self, transitions: Transitions) -> int:
         replay, settings, due_before = self.replay, self.settings, self._updates_earned()
@@ -187,6 +186,7 @@ class DeepLearner(Learner):
         steps = max(0, self.replay.added - self.settings.learning_starts)
         return math.floor(steps * self.settings.updates_per_step + 1e-6)
 
+    @np.errstate(over="ignore", invalid="ignore")  # values that explode are caught and named
     def update(self) -> None:
         settings = self.settings
         self.learn(self.replay.sample(settings.batch_size, settings.n_step, settings.gamma, self.sampling))
@@ -206,34 +206,34 @@ class DeepLearner(Learner):
         return float(np.mean(estimates - batch.rewards - batch.discounts * rest))
 
     def loss_slopes(
-        self, batch: Batch, estimates: Tensor, target: Tensor, find_online: Callable[[], Tensor] | None, member: int = 0
-    ) -> Tensor:
+        self, batch: Batch, estimates: Array, target: Array, find_online: Callable[[], Array] | None, member: int = 0
+    ) -> Array:
         """The derivative of each member's mean loss by its `estimates`, [members, batch]."""
         settings = self.settings
-        mean = estimates[0] if len(estimates) == 1 else estimates.mean(0)
+        mean = averaged(estimates)
         targets, optimistic = self.rule.targets(
             NextValues(target, find_online, settings, member, self.subset, self.sampling),
-            self.tensor(batch.rewards * np.float32(settings.reward_scale)),
-            self.tensor(batch.discounts),
+            self.kernels.from_host(batch.rewards * settings.reward_scale),
+            self.kernels.from_host(batch.discounts),
             mean,
             self.updates,
         )
         # Reading values back stalls a GPU, so only some updates report. A fixed cycle might fall in
         # step with them, but its share is known anyway.
         if self.updates % _DIAGNOSTICS_PERIOD == 0:
-            self._track("mean_q", mean.mean().item() / settings.reward_scale)
+            self._track("mean_q", mean.sum().item() / len(mean) / settings.reward_scale)
             if self.rule.adaptive:
-                self._track("optimistic_share", optimistic.float().mean().item())
+                self._track("optimistic_share", optimistic.sum().item() / len(mean))
                 runs = 1 + (optimistic[1:] != optimistic[:-1]).sum().item()
                 self._track("runs_per_target", runs / len(optimistic))
             elif optimistic is not None:
                 self._recent["optimistic_share"] = settings.m / (settings.m + settings.n)
                 self._recent["runs_per_target"] = 2 / (settings.m + settings.n)
-            size = mean.abs().mean().item()
+            size = abs(mean).sum().item() / len(mean)
             if not size < _EXPLODED * max(1.0, self._largest_reward * settings.reward_scale):
                 raise Diverged(f"Q estimates exploded to {size / settings.reward_scale:.3g}")
         bound, factor = (1.0, 1) if settings.loss == "huber" else (_LARGEST_TD_ERROR, 2)
-        return (estimates - targets).clamp_(-bound, bound).mul_(factor / len(targets))
+        return (estimates - targets).clip(-bound, bound) * (factor / len(targets))
 
     def _track(self, name: str, value: float) -> None:
         self._recent[name] = 0.9 * self._recent.get(name, value) + 0.1 * value
@@ -275,4 +275,4 @@ class DeepLearner(Learner):
         self.policy.load(policy_arrays)
         self.steps, self.updates = steps, updates
         for name, weights in self.targets.items():
-            weights.flat.copy_(self.policy.networks[name].flat)
+            weights.copy_from(self.policy.networks[name])

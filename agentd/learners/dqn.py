@@ -15,7 +15,7 @@ from agentd.learners.optimisers import Optimiser
 from agentd.learners.passes import Backward, Forward
 from agentd.learners.replay import Batch
 from agentd.learners.settings import DqnSettings
-from agentd.targets import ILLEGAL
+from agentd.targets import ILLEGAL, Array
 from agentd_client.layout import Observations
 
 _TARGET = "target.q"
@@ -67,9 +67,9 @@ class QPolicy(DeepPolicy):
 class _Member:
     """One Q network's own passes and optimiser, so that its update leaves the others alone."""
 
-    def __init__(self, weights: Weights, settings: DqnSettings) -> None:
-        self.optimiser = Optimiser(weights, settings)
-        self.forward = Forward(weights, settings.batch_size)
+    def __init__(self, forward: Forward, settings: DqnSettings) -> None:
+        self.optimiser = Optimiser(forward.weights, settings)
+        self.forward = forward
         self.backward = Backward(self.forward, self.optimiser.gradient)
 
 
@@ -82,9 +82,10 @@ class DqnLearner(DeepLearner):
 
     def __init__(self, blueprint: Blueprint, device: torch.device) -> None:
         super().__init__(blueprint, device)
-        self._online, rows = self.policy.networks["q"], self.settings.batch_size
-        self._members = [_Member(self._online.member(index), self.settings) for index in range(blueprint.members)]
-        self._next_online, self._next_target = Forward(self._online, rows), Forward(self.targets["q"], rows)
+        self._online = online = self.policy.networks["q"]
+        self._members = [_Member(self.forward(online.member(i)), self.settings) for i in range(blueprint.members)]
+        self._next_online, self._next_target = self.forward(online), self.forward(self.targets["q"])
+        self._rows = self.kernels.from_host(np.arange(self.settings.batch_size))
         self._share_target()
 
     @classmethod
@@ -124,25 +125,27 @@ class DqnLearner(DeepLearner):
         member, features = self._members[index], self.policy.features
         features.write(member.forward.input, batch.observations)
         features.write(self._next_target.input, batch.next_observations)
-        actions = self.tensor(batch.actions).view(1, -1, 1)
+        taken = self._rows, self.kernels.from_host(batch.actions)
 
-        def legal(values: Tensor) -> Tensor:
-            if batch.next_illegal is not None:
-                values.masked_fill_(self.tensor(batch.next_illegal), ILLEGAL)
-            return values
+        def legal(values: Array) -> Array:
+            if batch.next_illegal is None:
+                return values
+            return self.kernels.library.where(self.kernels.from_host(batch.next_illegal), ILLEGAL, values)
 
-        def next_online() -> Tensor:
-            self._next_online.input.copy_(self._next_target.input)
+        def next_online() -> Array:
+            self._next_online.input[...] = self._next_target.input
             return legal(self._next_online())
 
         next_target = legal(self._next_target())
-        estimates = member.forward().gather(2, actions).squeeze(2)
+        estimates = member.forward()[0][taken][None]
         slopes = self.loss_slopes(batch, estimates, next_target, next_online, index)
-        member.backward.d_output.zero_().scatter_(2, actions, slopes.unsqueeze(2))
+        d_values = member.backward.d_output[0]
+        d_values[...] = 0
+        d_values[taken] = slopes[0]
         member.backward()
         member.optimiser.step(self.rate(self.settings.learning_rate))
         if (self.updates + 1) % self.settings.target_period == 0:
-            self.targets["q"].flat.copy_(self._online.flat)
+            self.targets["q"].copy_from(self._online)
             self._share_target()
 
     def optimiser_arrays(self) -> dict[str, Tensor]:

@@ -7,9 +7,9 @@ from typing import Literal, Self
 import numpy as np
 import torch
 from gymnasium import Space
-from torch import Tensor
 
 from agentd.learners.networks import Convolution
+from agentd.targets import Array
 from agentd_client.layout import Layout, Observations, Part
 
 Kind = Literal["vector", "grid", "image"]
@@ -101,14 +101,14 @@ class Features:
         self._count, self._mean, self._variance = np.zeros(()), np.zeros(size), np.ones(size)
         self.refresh()
 
-    def write(self, out: Tensor, observations: Observations) -> None:
+    def write(self, out: Array, observations: Observations) -> None:
         flat = self.encoding.flatten(observations)
         if self.encoding.has_statistics:
             flat = np.minimum(np.maximum(flat, self._low), self._high)
             if self._standardise:
                 flat = (flat - self._shift) * self._scale
-        if out.is_cpu:
-            out.numpy()[...] = flat
+        if isinstance(out, np.ndarray):
+            out[...] = flat
         else:
             # Bytes cross to the device, and become floats there.
             out.copy_(torch.tensor(flat, device=self._device))

@@ -80,7 +80,7 @@ class Architecture:
     @cached_property
     def activations(self) -> int:
         """Floats that one row takes in one member's forward pass."""
-        return sum(layer.positions * layer.inputs + 2 * layer.width for layer in self.layers)
+        return math.prod(self.input_shape) + sum(layer.inputs + 2 * layer.width for layer in self.layers)
 
 
 def _padded(shape: tuple[int, ...]) -> int:
@@ -99,12 +99,15 @@ class Weights:
         self.flat = flat
         self.members = len(flat)
         # Image networks are large enough for torch's threaded products.
-        self.kernels = Kernels(use_compiled=flat.is_cpu and len(architecture.convolutions) <= 1)
-        self.arrays: dict[str, Tensor] = {}
-        start = 0
-        for name, shape in architecture.shapes.items():
-            self.arrays[name] = flat[:, start : start + math.prod(shape)].unflatten(1, shape)
+        self.kernels = Kernels(flat.device, use_compiled=flat.is_cpu and len(architecture.convolutions) <= 1)
+
+    @cached_property
+    def arrays(self) -> dict[str, Tensor]:
+        arrays, start = {}, 0
+        for name, shape in self.architecture.shapes.items():
+            arrays[name] = self.flat[:, start : start + math.prod(shape)].unflatten(1, shape)
             start += _padded(shape)
+        return arrays
 
     @classmethod
     def zeros(cls, architecture: Architecture, members: int, device: torch.device) -> Self:
@@ -125,7 +128,13 @@ class Weights:
         return Weights(self.architecture, self.flat[index : index + 1])
 
     def clone(self) -> "Weights":
-        return Weights(self.architecture, self.flat.clone())
+        twin = Weights(self.architecture, torch.empty_like(self.flat))
+        twin.copy_from(self)
+        return twin
+
+    def copy_from(self, other: "Weights") -> None:
+        # Not torch's own copy, which wakes its threads; they then spin on cores that simulators need.
+        self.kernels.bind_copy(self.flat, other.flat)()
 
     def zeros_like(self) -> "Weights":
         return Weights(self.architecture, torch.zeros_like(self.flat))

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,6 +22,9 @@ class Optimiser:
         self._counter = self._count.numpy()
         self._settings = settings
         self._adam = settings.optimiser == "adam"
+        self._schedule = np.zeros(3, np.float32)
+        if settings.max_gradient_norm:
+            self._limit = weights.kernels.bind("limit_norm", self.gradient.flat.view(-1), settings.max_gradient_norm)
         self._descend = weights.kernels.bind(
             "descend",
             *(part.flat.view(-1) for part in (weights, self.gradient, self._mean, self._square)),
@@ -28,21 +32,21 @@ class Optimiser:
             settings.square_decay,
             self._adam,
             settings.optimiser == "centred-rmsprop",
+            self._schedule,
         )
 
     def step(self, rate: float) -> None:
         settings = self._settings
         if settings.max_gradient_norm:
-            norm = torch.linalg.vector_norm(self.gradient.flat)
-            self.gradient.flat.mul_((settings.max_gradient_norm / (norm + 1e-6)).clamp_(max=1))
-        self._counter += 1
+            self._limit()
+        self._counter[()] = count = self._counter.item() + 1
         epsilon, shrink = settings.optimiser_epsilon, 1 - rate * settings.weight_decay
         if self._adam:
             # Adam's bias corrections, folded into the rate and epsilon.
-            count = int(self._counter)
             correction = math.sqrt(1 - settings.square_decay**count)
             rate, epsilon = rate * correction / (1 - _ADAM_MEAN_DECAY**count), epsilon * correction
-        self._descend(rate, epsilon, shrink)
+        self._schedule[:] = rate, epsilon, shrink
+        self._descend()
 
     def named(self, prefix: str) -> dict[str, Tensor]:
         moments = self._mean.named(f"{prefix}.mean") | self._square.named(f"{prefix}.square")

@@ -1,16 +1,15 @@
 """Forward and backward passes without autograd: fixed buffers, and a list of kernels bound to them."""
 
 import math
-from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from torch import Tensor
 
+from agentd.learners.kernels import Step
 from agentd.learners.networks import Layer, Weights
-
-Step = Callable[[], Any]
+from agentd.targets import Array
 
 between_kernels: ContextVar[Step | None] = ContextVar("between_kernels", default=None)
 """Set for one thread, such as a background learner's."""
@@ -28,7 +27,7 @@ class _Buffers(NamedTuple):
     """One layer's activations, each [members, rows, ...]."""
 
     source: Tensor  # what the layer before gave
-    inputs: Tensor  # the same, or its patches, or with the extra inputs joined
+    inputs: Tensor  # the same, or with the extra inputs joined
     linear: Tensor
     inverse_std: Tensor
     out: Tensor
@@ -37,32 +36,32 @@ class _Buffers(NamedTuple):
 class Forward:
     """Fill `input` [rows, features] and `extra`, then call this for [members, rows, outputs].
 
-    The result is a buffer that the next call overwrites.
+    The result is a buffer that the next call overwrites. A `rough` pass, and a backward pass through it, may
+    multiply hidden layers in 16 bits.
     """
 
-    def __init__(self, weights: Weights, rows: int) -> None:
-        self.weights, self.rows = weights, rows
+    def __init__(self, weights: Weights, rows: int, rough: bool = False) -> None:
+        self.weights, self.rows, self.rough = weights, rows, rough
         architecture = weights.architecture
         self.joining_layer = len(architecture.convolutions)
         features = math.prod(architecture.input_shape)
         if architecture.convolutions:
-            source = self.input = weights.flat.new_zeros(rows, features)
-            self.extra = weights.flat.new_zeros(rows, architecture.extra)
+            source = own = weights.flat.new_zeros(rows, features)
+            self._extra = weights.flat.new_zeros(rows, architecture.extra)
         else:
             source = weights.flat.new_zeros(rows, features + architecture.extra)
-            self.input, self.extra = source[:, :features], source[:, features:]
+            own, self._extra = source[:, :features], source[:, features:]
+        self.input, self.extra = weights.kernels.view(own), weights.kernels.view(self._extra)
         source = source.expand(weights.members, -1, -1)
 
         self.buffers = []
         for layer in architecture.layers:
-            inputs = source
-            if layer.convolution or source.shape[-1] != layer.inputs:
-                inputs = self.allocate(layer.positions * layer.inputs)
+            inputs = source if layer.convolution or source.shape[-1] == layer.inputs else self.allocate(layer.inputs)
             linear = self.allocate(layer.width)
             out = self.allocate(layer.width) if self.has_norm(layer) else linear
             self.buffers.append(_Buffers(source, inputs, linear, self.allocate(), out))
             source = out
-        self.output = source
+        self.output = weights.kernels.view(source)
         self._steps = [
             step
             for group in weights.kernels.member_groups(weights.members)
@@ -70,7 +69,7 @@ class Forward:
             for step in self._layer_steps(index, group)
         ]
 
-    def __call__(self) -> Tensor:
+    def __call__(self) -> Array:
         _run(self._steps)
         return self.output
 
@@ -81,20 +80,21 @@ class Forward:
         return layer.hidden and self.weights.architecture.layer_norm
 
     def _layer_steps(self, index: int, group: int | slice) -> list[Step]:
-        layer, bind = self.weights.architecture.layers[index], self.weights.kernels.bind
+        layer, kernels = self.weights.architecture.layers[index], self.weights.kernels
         source, inputs, linear, inverse_std, out = (buffer[group] for buffer in self.buffers[index])
         own = _layer_arrays(self.weights, index, group)
         steps: list[Step] = []
+        if source.shape != inputs.shape:
+            steps.append(kernels.bind_copy(inputs[..., : source.shape[-1]], source))
+            steps.append(kernels.bind_copy(inputs[..., source.shape[-1] :], self._extra))
+        relu, rough = layer.hidden and not self.has_norm(layer), self.rough and layer.hidden
         if layer.convolution:
-            steps.append(bind("patches", _patches(inputs, layer), *_images(source, layer)))
-        elif source.shape != inputs.shape:
-            steps.append(partial(inputs[..., : source.shape[-1]].copy_, source))
-            steps.append(partial(inputs[..., source.shape[-1] :].copy_, self.extra))
-        relu = layer.hidden and not self.has_norm(layer)
-        by_position = _by_position(linear, layer), _by_position(inputs, layer)
-        steps.append(bind("linear", *by_position, own["weight"], own["bias"], relu))
+            operands = _maps(linear, layer), _images(source, layer), _filters(own["weight"], layer), own["bias"]
+            steps.append(kernels.bind("convolve", *operands, layer.convolution.stride, relu))
+        else:
+            steps.append(kernels.bind_product(linear, inputs, own["weight"], own["bias"], relu=relu, rough=rough))
         if self.has_norm(layer):
-            steps.append(bind("norm_relu", out, linear, inverse_std, own["gain"], own["shift"]))
+            steps.append(kernels.bind("norm_relu", out, linear, inverse_std, own["gain"], own["shift"]))
         return steps
 
 
@@ -112,8 +112,8 @@ class Backward:
         self._gradient = gradient or weights.zeros_like()
         layers = weights.architecture.layers
         self._d_out = [forward.allocate(layer.width) for layer in layers]
-        self.d_output = self._d_out[-1]
-        self.d_extra = forward.allocate(weights.architecture.extra)
+        self._d_extra = forward.allocate(weights.architecture.extra)
+        self.d_output, self.d_extra = weights.kernels.view(self._d_out[-1]), weights.kernels.view(self._d_extra)
         first = 0 if self._for_weights else forward.joining_layer
         self._steps = [
             step
@@ -127,32 +127,34 @@ class Backward:
 
     def _layer_steps(self, index: int, group: int | slice) -> list[Step]:
         forward, weights = self._forward, self._forward.weights
-        layer, bind = weights.architecture.layers[index], weights.kernels.bind
+        layer, kernels = weights.architecture.layers[index], weights.kernels
         source, inputs, linear, inverse_std, out = (buffer[group] for buffer in forward.buffers[index])
         own, d_own = _layer_arrays(weights, index, group), _layer_arrays(self._gradient, index, group)
         d_out = self._d_out[index][group]
         steps: list[Step] = []
         if forward.has_norm(layer):
             saved = out, linear, inverse_std, own["gain"]
-            steps.append(bind("norm_relu_gradient", d_out, d_own["gain"], d_own["shift"], *saved))
+            steps.append(kernels.bind("norm_relu_gradient", d_out, d_own["gain"], d_own["shift"], *saved))
         elif layer.hidden:
-            steps.append(bind("relu_gradient", d_out, out))
+            steps.append(kernels.bind("relu_gradient", d_out, out))
 
-        d_out, weight = _by_position(d_out, layer), own["weight"]
+        weight, d_source = own["weight"], self._d_out[index - 1][group] if index else None
         if self._for_weights:
-            by_position = _by_position(inputs, layer)
-            steps.append(bind("weight_gradient", d_own["weight"], d_own["bias"], by_position, d_out))
+            by_position = d_out.unflatten(-1, (layer.positions, -1)).flatten(-3, -2)
+            steps.append(kernels.bind("column_sums", d_own["bias"], by_position))
+        if layer.convolution:
+            results = _filters(d_own["weight"], layer), None if d_source is None else _images(d_source, layer)
+            operands = _maps(d_out, layer), _images(source, layer), _filters(weight, layer)
+            return [*steps, kernels.bind("convolve_gradient", *results, *operands, layer.convolution.stride)]
+
+        product = partial(kernels.bind_product, rough=forward.rough and layer.hidden)
+        if self._for_weights:
+            steps.append(product(d_own["weight"], inputs, d_out, flips=(True, False)))
         if not self._for_weights and index == forward.joining_layer:
             extra_rows = weight[..., -weights.architecture.extra :, :]
-            steps.append(bind("input_gradient", self.d_extra[group], d_out, extra_rows))
-        elif index and layer.convolution:
-            d_patches, d_source = inputs.new_zeros(inputs.shape), self._d_out[index - 1][group]
-            d_images, *window = _images(d_source, layer)
-            steps.append(bind("input_gradient", _by_position(d_patches, layer), d_out, weight))
-            steps.append(bind("patches_gradient", d_images, _patches(d_patches, layer), *window))
-        elif index:
-            source_rows = weight[..., : source.shape[-1], :]
-            steps.append(bind("input_gradient", self._d_out[index - 1][group], d_out, source_rows))
+            steps.append(product(self._d_extra[group], d_out, extra_rows, flips=(False, True)))
+        elif d_source is not None:
+            steps.append(product(d_source, d_out, weight[..., : source.shape[-1], :], flips=(False, True)))
         return steps
 
 
@@ -163,15 +165,14 @@ def _layer_arrays(weights: Weights, index: int, group: int | slice) -> dict[str,
     }
 
 
-def _by_position(buffer: Tensor, layer: Layer) -> Tensor:
-    return buffer.view(*buffer.shape[:-2], buffer.shape[-2] * layer.positions, -1)
+def _images(buffer: Tensor, layer: Layer) -> Tensor:
+    return buffer.unflatten(-1, layer.image)
 
 
-def _patches(buffer: Tensor, layer: Layer) -> Tensor:
+def _maps(buffer: Tensor, layer: Layer) -> Tensor:
+    return buffer.unflatten(-1, (*layer.grid, -1))
+
+
+def _filters(weight: Tensor, layer: Layer) -> Tensor:
     assert layer.convolution
-    return buffer.unflatten(-1, (*layer.grid, layer.convolution.size, -1))
-
-
-def _images(buffer: Tensor, layer: Layer) -> tuple[Tensor, int, int]:
-    assert layer.convolution
-    return buffer.unflatten(-1, layer.image), layer.convolution.size, layer.convolution.stride
+    return weight.unflatten(-2, (layer.convolution.size, layer.convolution.size, -1))

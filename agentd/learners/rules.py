@@ -1,39 +1,37 @@
 """How a target rule plugs into a learner."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from agentd import targets
-
-if TYPE_CHECKING:
-    from torch import Tensor
+from agentd.targets import Array
 
 
 @dataclass
 class NextValues:
     """The estimates at s' that a rule may use, each [members, batch, actions]."""
 
-    target: Tensor
-    find_online: Callable[[], Tensor] | None
+    target: Array
+    find_online: Callable[[], Array] | None
     settings: Any
     member: int
     """The one being updated."""
     subset: int
     generator: np.random.Generator
+    _online: Array = None
 
-    @cached_property
-    def online(self) -> Tensor:
+    @property
+    def online(self) -> Array:
         """Costs a forward pass, so only the rules that ask for it pay."""
-        assert self.find_online, "only the DQN family offers online values"
-        return self.find_online()
+        if self._online is None:
+            assert self.find_online, "only the DQN family offers online values"
+            self._online = self.find_online()
+        return self._online
 
-    def random_subset(self) -> Tensor:
+    def random_subset(self) -> Array:
         return self.target[self.generator.permutation(len(self.target))[: self.subset].tolist()]
 
 
@@ -54,25 +52,26 @@ class Rule(NamedTuple):
     def targets(
         self,
         next_values: NextValues,
-        rewards: Tensor,
-        discounts: Tensor,
-        estimates: Tensor,
+        rewards: Array,
+        discounts: Array,
+        estimates: Array,
         updates: int,
-    ) -> tuple[Tensor, Tensor | None]:
+    ) -> tuple[Array, Array | None]:
         """Each transition's target and, under alternation, whether it is the optimistic one."""
-        settings = next_values.settings
+        settings, library = next_values.settings, targets.library(rewards)
 
-        def bootstrap(value: Callable[[NextValues], Tensor]) -> Tensor:
-            return rewards.addcmul(discounts, value(next_values))
+        def bootstrap(value: Callable[[NextValues], Array]) -> Array:
+            return rewards + discounts * value(next_values)
 
         if self.pessimistic is None:
             return bootstrap(self.value), None
         if not self.adaptive:
             turn = targets.optimistic_turn(updates, settings.m, settings.n)
-            return bootstrap(self.value if turn else self.pessimistic), rewards.new_full(rewards.shape, turn)
+            return bootstrap(self.value if turn else self.pessimistic), library.full_like(rewards, turn)
         high, low = bootstrap(self.value), bootstrap(self.pessimistic)
         # Dividing tau by the scale puts the TD errors back in the environment's units.
         tau = settings.tau / settings.reward_scale
         chance = targets.optimistic_probability(high - estimates, low - estimates, tau)
-        chosen = chance.new_tensor(next_values.generator.random(len(rewards), np.float32)) < chance
-        return high.where(chosen, low), chosen
+        draws = library.asarray(next_values.generator.random(len(rewards), np.float32), device=rewards.device)
+        optimistic = draws < chance
+        return library.where(optimistic, high, low), optimistic

@@ -94,6 +94,8 @@ class DeepSettings(Settings):
     """Updates for each environment step; 0.25 is one for every four."""
     n_step: int = Field(ge=1, le=100)
     """Rewards summed before the target bootstraps."""
+    precision: Literal["mixed", "float32"] = "mixed"
+    """Mixed: updates on x86 multiply wide hidden layers in 16 bits. Weights, acting and all else stay in float32."""
     loss: Literal["mse", "huber"] = "mse"
     """Loss on the TD error."""
     optimiser: Literal["adam", "rmsprop", "centred-rmsprop"] = "adam"

@@ -15,18 +15,25 @@ Q_TARGET, Q_ONLINE = [[[2.0, 8.0, 4.0]]], [[[9.0, 1.0, 3.0]]]
 CRITICS = [[[2.0]], [[14.0]]]
 
 
-def target(algorithm, *, estimate=0.0, updates=0, discount=0.5, rows=1, **settings):
+def target(algorithm, **options):
+    """On a CPU the rules get NumPy arrays, and elsewhere tensors."""
+    found = target_in(np, algorithm, **options)
+    assert target_in(torch, algorithm, **options) == pytest.approx(found, abs=1e-3)
+    return found
+
+
+def target_in(library, algorithm, *, estimate=0.0, updates=0, discount=0.5, rows=1, **settings):
     row = ALGORITHMS[algorithm]
     given = Q_TARGET if row.family.name == "dqn" else CRITICS[: row.members]
     next_values = NextValues(
-        torch.tensor(given).repeat(1, rows, 1),
-        lambda: torch.tensor(Q_ONLINE).repeat(1, rows, 1),
+        library.tile(library.asarray(given), (1, rows, 1)),
+        lambda: library.tile(library.asarray(Q_ONLINE), (1, rows, 1)),
         SimpleNamespace(**{"m": 2, "n": 3, "tau": 1.0, "reward_scale": 1.0} | settings),
         member=0,
         subset=2,
         generator=np.random.default_rng(0),
     )
-    columns = (torch.full((rows,), value) for value in (1.0, discount, estimate))
+    columns = (library.full((rows,), value) for value in (1.0, discount, estimate))
     return row.rule.targets(next_values, *columns, updates)[0].mean().item()
 
 

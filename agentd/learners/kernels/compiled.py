@@ -1,60 +1,50 @@
 """The kernels in numba, for one member's contiguous arrays. `portable` says what each one means."""
 
 import numpy as np
-from numba import njit
 
+from agentd.learners.kernels.compiling import kernel, summing_kernel
+from agentd.learners.kernels.convolutions import FILTERS, spread
 from agentd.learners.kernels.portable import NORM_EPSILON
-from agentd.learners.kernels.products import dense_product, kernel, product, suits_sparse, transposed
-from agentd.learners.kernels.vectors import add_scaled, load, store
+from agentd.learners.kernels.vectors import at_least, filled, load, plus, store
 
-# Sums may be reordered, and so vectorised. NaN and infinity keep their meaning.
-summing_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
-
-_ZERO, _ONE, _NO_FLOOR = np.float32(0), np.float32(1), np.float32(-np.inf)
-# Not Python's True and False, for each of which numba would compile a function again.
-_AS_IS, _FLIPPED = np.False_, np.True_
+_ZERO, _ONE = np.float32(0), np.float32(1)
 # A dead unit's moments would decay into denormals, which many processors handle very slowly.
 _NEGLIGIBLE_MEAN, _NEGLIGIBLE_SQUARE = np.float32(1e-18), np.float32(1e-30)
 
 
 @kernel
-def linear(out: np.ndarray, inputs: np.ndarray, weight: np.ndarray, bias: np.ndarray, relu: bool) -> None:
-    product(out, inputs, weight, bias, _ZERO if relu else _NO_FLOOR, _AS_IS)
-
-
-@kernel
-def _multiply(out: np.ndarray, left: np.ndarray, right: np.ndarray, flip: bool) -> None:
-    product(out, left, right, np.zeros(out.shape[1], np.float32), _NO_FLOOR, flip)
-
-
-@kernel
-def weight_gradient(d_weight: np.ndarray, d_bias: np.ndarray, inputs: np.ndarray, d_out: np.ndarray) -> None:
-    rows, width = d_out.shape
-    d_bias[:] = 0
-    if width < 16:
-        # Products are fast along the right operand's rows, so that should be the wide one.
-        flipped = np.empty((width, len(d_weight)), np.float32)
-        _multiply(flipped, transposed(d_out), inputs, _AS_IS)
+def column_sums(out: np.ndarray, matrix: np.ndarray) -> None:
+    rows, width = matrix.shape
+    if width == FILTERS:
+        total = filled(_ZERO, FILTERS)
+        for i in range(rows):
+            total = plus(total, load(matrix, i * width, FILTERS))
+        store(out, 0, total)
+        return
+    out[:] = 0
+    for i in range(rows):
         for j in range(width):
-            for k in range(len(d_weight)):
-                d_weight[k, j] = flipped[j, k]
-    elif suits_sparse(width):
-        _multiply(d_weight, transposed(inputs), d_out, _AS_IS)
-    else:
-        dense_product(d_weight, inputs, 1, len(d_weight), d_out, d_bias, _NO_FLOOR)
-    for j in range(0, width - 15, 16):
-        total = load(d_bias, j, 16)
-        for i in range(rows):
-            total = add_scaled(total, _ONE, load(d_out, i * width + j, 16))
-        store(d_bias, j, total)
-    for j in range(width - width % 16, width):
-        for i in range(rows):
-            d_bias[j] += d_out[i, j]
+            out[j] += matrix[i, j]
 
 
 @kernel
-def input_gradient(d_inputs: np.ndarray, d_out: np.ndarray, weight: np.ndarray) -> None:
-    _multiply(d_inputs, d_out, weight, _FLIPPED)
+def convolve(
+    out: np.ndarray, images: np.ndarray, weight: np.ndarray, bias: np.ndarray, stride: int, relu: bool
+) -> None:
+    for at in range(0, out.size, FILTERS):
+        store(out, at, load(bias, 0, FILTERS))
+    spread(out, images, weight, np.False_)
+    if relu:
+        for at in range(0, out.size, FILTERS):
+            store(out, at, at_least(load(out, at, FILTERS), _ZERO))
+
+
+@kernel
+def convolve_gradient(
+    d_weight: np.ndarray, d_images: None, d_out: np.ndarray, images: np.ndarray, weight: np.ndarray, stride: int
+) -> None:
+    d_weight[:] = 0
+    spread(d_out, images, d_weight, np.True_)
 
 
 @kernel
@@ -115,25 +105,20 @@ def norm_relu_gradient(
 
 
 @kernel
-def patches(out: np.ndarray, images: np.ndarray, size: int, stride: int) -> None:
-    rows, down, across, _, run = out.shape
-    _, height, width, channels = images.shape
-    flat_out, flat_images = out.reshape(-1), images.reshape(-1)
-    to = 0
-    for row in range(rows):
-        for y in range(down):
-            for x in range(across):
-                for line in range(size):
-                    at = ((row * height + y * stride + line) * width + x * stride) * channels
-                    if run >= 8:
-                        # The last eight may overlap the eight before.
-                        for j in range(0, run - 8, 8):
-                            store(flat_out, to + j, load(flat_images, at + j, 8))
-                        store(flat_out, to + run - 8, load(flat_images, at + run - 8, 8))
-                    else:
-                        for j in range(run):
-                            flat_out[to + j] = flat_images[at + j]
-                    to += run
+def blend(slow: np.ndarray, fast: np.ndarray, share: float) -> None:
+    for i in range(len(slow)):
+        slow[i] += np.float32(share) * (fast[i] - slow[i])
+
+
+@summing_kernel
+def limit_norm(vector: np.ndarray, most: float) -> None:
+    square = _ZERO
+    for i in range(len(vector)):
+        square += vector[i] * vector[i]
+    scale = np.float32(most / (np.sqrt(square) + 1e-6))
+    if scale < 1:
+        for i in range(len(vector)):
+            vector[i] *= scale
 
 
 @kernel
@@ -146,10 +131,9 @@ def descend(
     square_decay: float,
     momentum: bool,
     centred: bool,
-    rate: float,
-    epsilon: float,
-    shrink: float,
+    schedule: np.ndarray,
 ) -> None:
+    rate, epsilon, shrink = schedule[0], schedule[1], schedule[2]
     mean_rate, square_rate = np.float32(1 - mean_decay), np.float32(1 - square_decay)
     for i in range(len(weights)):
         slope = gradient[i]
@@ -158,5 +142,5 @@ def descend(
         mean[i] = first * (_ZERO if abs(first) < _NEGLIGIBLE_MEAN else _ONE)
         square[i] = second * (_ZERO if second < _NEGLIGIBLE_SQUARE else _ONE)
         variance = max(second - first * first, _ZERO) if centred else second
-        step = (first if momentum else slope) / (np.sqrt(variance) + np.float32(epsilon))
-        weights[i] = weights[i] * np.float32(shrink) - np.float32(rate) * step
+        step = (first if momentum else slope) / (np.sqrt(variance) + epsilon)
+        weights[i] = weights[i] * shrink - rate * step

@@ -1,25 +1,66 @@
 """The kernels in torch. Results go into the leading arguments; a members' axis may lead each shape."""
 
+from contextlib import AbstractContextManager
+
+import numpy as np
 import torch
 from torch import Tensor
 
 NORM_EPSILON = 1e-5
 
 
-def linear(out: Tensor, inputs: Tensor, weight: Tensor, bias: Tensor, relu: bool) -> None:
-    """[rows, n] from [rows, k], [k, n] and [n]."""
-    torch.baddbmm(bias.unsqueeze(-2), inputs, weight, out=out)
+def multiply(
+    out: Tensor, left: Tensor, right: Tensor, bias: Tensor | None, relu: bool, flip_left: bool, flip_right: bool
+) -> None:
+    """`left @ right + bias`, with an optional ReLU. A flip transposes that operand."""
+    left, right = left.mT if flip_left else left, right.mT if flip_right else right
+    if bias is not None:
+        torch.baddbmm(bias.unsqueeze(-2), left, right, out=out)
+    elif out.is_contiguous():
+        torch.bmm(left, right, out=out)
+    else:
+        out.copy_(left @ right)
     if relu:
         out.relu_()
 
 
-def weight_gradient(d_weight: Tensor, d_bias: Tensor, inputs: Tensor, d_out: Tensor) -> None:
-    d_weight.copy_(inputs.mT @ d_out)
-    d_bias.copy_(d_out.sum(-2))
+def column_sums(out: Tensor, matrix: Tensor) -> None:
+    out.copy_(matrix.sum(-2))
 
 
-def input_gradient(d_inputs: Tensor, d_out: Tensor, weight: Tensor) -> None:
-    torch.bmm(d_out, weight.mT, out=d_inputs)
+def convolve(out: Tensor, images: Tensor, weight: Tensor, bias: Tensor, stride: int, relu: bool) -> None:
+    """[rows, y, x, filters] from [rows, height, width, channels] and [size, size, channels, filters]."""
+    with _repeatable():
+        for i in range(len(out)):
+            _planes(out[i]).copy_(torch.conv2d(_planes(images[i]), _filters(weight[i]), bias[i], stride))
+    if relu:
+        out.relu_()
+
+
+def convolve_gradient(
+    d_weight: Tensor, d_images: Tensor | None, d_out: Tensor, images: Tensor, weight: Tensor, stride: int
+) -> None:
+    wanted = [d_images is not None, True, False]
+    with _repeatable():
+        for i in range(len(d_out)):
+            operands = _planes(d_out[i]), _planes(images[i]), _filters(weight[i])
+            geometry = [stride] * 2, [0] * 2, [1] * 2, False, [0] * 2, 1
+            by_images, by_weight, _ = torch.ops.aten.convolution_backward(*operands, None, *geometry, wanted)
+            _filters(d_weight[i]).copy_(by_weight)
+            if d_images is not None:
+                _planes(d_images[i]).copy_(by_images)
+
+
+def _planes(images: Tensor) -> Tensor:
+    return images.permute(0, 3, 1, 2)
+
+
+def _filters(weight: Tensor) -> Tensor:
+    return weight.permute(3, 2, 0, 1)
+
+
+def _repeatable() -> AbstractContextManager:
+    return torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
 
 
 def relu_gradient(d_out: Tensor, out: Tensor) -> None:
@@ -52,22 +93,12 @@ def norm_relu_gradient(
     d_out.sub_(correction).mul_(inverse_std.unsqueeze(-1))
 
 
-def patches(out: Tensor, images: Tensor, size: int, stride: int) -> None:
-    """[rows, y, x, size, size * channels] from [rows, height, width, channels].
-
-    A convolution is then `linear` on the patches.
-    """
-    windows = images.unfold(-3, size, stride).unfold(-3, size, stride).movedim(-3, -1)
-    out.view(windows.shape).copy_(windows)
+def blend(slow: Tensor, fast: Tensor, share: float) -> None:
+    slow.lerp_(fast, share)
 
 
-def patches_gradient(d_images: Tensor, d_patches: Tensor, size: int, stride: int) -> None:
-    d_patches = d_patches.unflatten(-1, (size, -1))
-    down, across = (stride * (count - 1) + 1 for count in d_patches.shape[-5:-3])
-    d_images.zero_()
-    for y in range(size):
-        for x in range(size):
-            d_images[..., y : y + down : stride, x : x + across : stride, :] += d_patches[..., y, x, :]
+def limit_norm(vector: Tensor, most: float) -> None:
+    vector.mul_((most / (torch.linalg.vector_norm(vector) + 1e-6)).clamp_(max=1))
 
 
 def descend(
@@ -79,11 +110,10 @@ def descend(
     square_decay: float,
     momentum: bool,
     centred: bool,
-    rate: float,
-    epsilon: float,
-    shrink: float,
+    schedule: np.ndarray,
 ) -> None:
     """One step of Adam (`momentum`) or RMSprop (plain or `centred`) on flat buffers."""
+    rate, epsilon, shrink = schedule.tolist()
     mean.lerp_(gradient, 1 - mean_decay)
     square.mul_(square_decay).addcmul_(gradient, gradient, value=1 - square_decay)
     variance = torch.addcmul(square, mean, mean, value=-1).clamp_(min=0) if centred else square

@@ -1,43 +1,42 @@
 """Matrix products for one core, in float32.
 
-Half or more of a ReLU layer's outputs are zero, and skipping them beats BLAS. Both routes add each
-output's terms in the same order, so a row's result is the same to the bit in any batch: an episode
-does not depend on which other environments or clients shared its forward passes.
+Half or more of a ReLU layer's outputs are zero, and skipping them beats BLAS. The routes that a layer may take add
+each output's terms in the same order, so a row's result is the same to the bit in any batch: an episode does not
+depend on which other environments or clients shared its forward passes.
 """
 
 import numpy as np
-from numba import njit
 
+from agentd.learners.kernels.compiling import kernel, part, summing_part
 from agentd.learners.kernels.vectors import (
-    SET_BITS,
     add_scaled,
     at_least,
-    list_nonzero,
     load,
+    lowest_bit,
+    nonzero_bits,
     store,
     transpose_tile,
 )
 
-kernel = njit(cache=True, nogil=True, error_model="numpy")
-
-# A panel of the right operand, _DEPTH x _WIDE, fills a 32 KB first-level cache.
-_WIDE, _DEPTH = 64, 128
+# A panel of the right operand, _STRIPE x _WIDE, takes half of a first-level cache, and has one mask word a row.
+_WIDE, _STRIPE = 64, 64
 # The dense tile, _TALL x _NARROW, fills twelve of AVX2's sixteen registers.
 _TALL, _NARROW = 6, 16
-# Above this share of non-zeros, the dense route's reuse of each load wins.
-_SPARSE_BELOW = 0.68
-_NO_FLOOR = np.float32(-np.inf)
+# Above this share of non-zeros, the dense route's reuse of each load wins, unless the sums are short.
+_SPARSE_BELOW, _SHALLOW = 0.7, 32
+_FEW_COLUMNS = 8
+ZERO, NO_FLOOR = np.float32(0), np.float32(-np.inf)
 
 
-@kernel
+@part
 def transposed(matrix: np.ndarray) -> np.ndarray:
     rows, columns = matrix.shape
     out = np.empty((columns, rows), np.float32)
     tiled_rows, tiled_columns = rows - rows % 8, columns - columns % 8
-    # Sixteen columns at a time use each cache line whole.
-    for band in range(0, tiled_columns, 16):
-        for i in range(0, tiled_rows, 8):
-            for j in range(band, min(band + 16, tiled_columns), 8):
+    # Sixteen by sixteen uses each cache line whole, on both sides.
+    for top in range(0, tiled_rows, 16):
+        for j in range(0, tiled_columns, 8):
+            for i in range(top, min(top + 16, tiled_rows), 8):
                 transpose_tile(out, j * rows + i, rows, matrix, i * columns + j, columns)
     for j in range(columns):
         for i in range(tiled_rows if j < tiled_columns else 0, rows):
@@ -45,8 +44,8 @@ def transposed(matrix: np.ndarray) -> np.ndarray:
     return out
 
 
-@kernel
-def _aligned(size: int) -> np.ndarray:
+@part
+def aligned(size: int) -> np.ndarray:
     """Starts on a cache line: numba aligns to half of one, which would split every AVX-512 load."""
     spare = np.empty(size + 15, np.float32)
     skip = (-np.intp(spare.ctypes.data) % 64) // 4
@@ -54,81 +53,125 @@ def _aligned(size: int) -> np.ndarray:
 
 
 @kernel
-def suits_sparse(width: int) -> bool:
-    return width % _WIDE == 0
-
-
-@kernel
-def product(out: np.ndarray, left: np.ndarray, right: np.ndarray, bias: np.ndarray, floor: float, flip: bool) -> None:
-    """`out = max(left @ right + bias, floor)`, for contiguous arrays. `flip` uses `right` transposed."""
-    rows, depth = left.shape
-    sampled = nonzero = 0
-    for i in range(0, rows, rows // 8 + 1):
-        sampled += depth
-        for k in range(depth):
-            nonzero += left[i, k] != 0
-    sparse = suits_sparse(out.shape[1]) and (rows < _TALL or nonzero < _SPARSE_BELOW * sampled)
-    if flip and not (sparse and depth % 8 == 0):
-        right, flip = transposed(right), False
-    if sparse:
-        _sparse_product(out, left, right, bias, floor, flip)
+def multiply(
+    out: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    bias: np.ndarray,
+    relu: bool,
+    flip_left: bool,
+    flip_right: bool,
+) -> None:
+    """`portable.multiply`, for contiguous arrays."""
+    (rows, width), depth = out.shape, left.size // len(out)
+    floor = ZERO if relu else NO_FLOOR
+    if width <= _FEW_COLUMNS:
+        columns = right if flip_right else transposed(right)
+        if flip_left:
+            _row_sums(out, left, columns, bias, floor)
+        else:
+            _dot_products(out, left, columns, bias, floor)
+    elif width % _WIDE == 0 and (rows < _TALL or depth <= _SHALLOW or _density(left) < _SPARSE_BELOW):
+        if flip_right and depth % 8:
+            right, flip_right = transposed(right), False
+        _sparse_product(out, transposed(left) if flip_left else left, right, bias, floor, flip_right)
     else:
-        dense_product(out, left, depth, 1, right, bias, floor)
+        down, along = (1, rows) if flip_left else (depth, 1)
+        _dense_product(out, left, down, along, transposed(right) if flip_right else right, bias, floor)
 
 
-@kernel
+@part
+def _density(matrix: np.ndarray) -> float:
+    """The share of non-zeros, from a few rows."""
+    rows, columns = matrix.shape
+    sampled = nonzero = 0
+    for i in range(0, rows, rows // 4 + 1):
+        sampled += columns
+        for k in range(columns):
+            nonzero += matrix[i, k] != 0
+    return nonzero / sampled
+
+
+@summing_part
+def _dot_products(out: np.ndarray, left: np.ndarray, columns: np.ndarray, bias: np.ndarray, floor: float) -> None:
+    for i in range(len(left)):
+        for j in range(len(columns)):
+            total = bias[j]
+            for k in range(left.shape[1]):
+                total += left[i, k] * columns[j, k]
+            out[i, j] = floor if total < floor else total
+
+
+@summing_part
+def _row_sums(out: np.ndarray, flipped: np.ndarray, columns: np.ndarray, bias: np.ndarray, floor: float) -> None:
+    """Builds each column of the result from whole rows of `flipped`, which thus needs no transposing."""
+    totals = np.empty(len(out), np.float32)
+    for j in range(len(columns)):
+        totals[:] = bias[j]
+        for k in range(len(flipped)):
+            factor = columns[j, k]
+            for i in range(len(out)):
+                totals[i] += factor * flipped[k, i]
+        for i in range(len(out)):
+            out[i, j] = floor if totals[i] < floor else totals[i]
+
+
+@part
+def nonzero_mask(array: np.ndarray, start: int, count: int) -> int:
+    """Bit k is set where element `start + k` of a contiguous array is not zero, for up to 64."""
+    if count >= 64:
+        return nonzero_bits(load(array, start, 64))
+    mask = np.uint64(0)
+    for k in range(0, count - 7, 8):
+        mask |= nonzero_bits(load(array, start + k, 8)) << np.uint64(k)
+    for k in range(count - count % 8, count):
+        mask |= nonzero_bits(load(array, start + k, 1)) << np.uint64(k)
+    return mask
+
+
+@part
 def _sparse_product(
     out: np.ndarray, left: np.ndarray, right: np.ndarray, bias: np.ndarray, floor: float, flip: bool
 ) -> None:
-    rows, depth = left.shape
-    width = out.shape[1]
+    (rows, depth), width, terms = left.shape, out.shape[1], left.reshape(-1)
     # Copying a panel into contiguous memory pays only when many rows use it.
     pack = flip or rows >= _TALL
-    panel = _aligned(_DEPTH * _WIDE if pack else 0)
-    source, step = (panel, _WIDE) if pack else (right.reshape(-1), width)
-    offsets = np.empty(rows * min(depth, _DEPTH) + 8, np.uint32)
-    factors = np.empty(len(offsets), np.float32)
-    starts = np.zeros(rows + 1, np.uintp)
-    for top in range(0, depth, _DEPTH):
-        count = min(_DEPTH, depth - top)
-        end = 0
+    source, step = (aligned(_STRIPE * _WIDE), _WIDE) if pack else (right.reshape(-1), width)
+    masks = np.empty(rows, np.uint64)
+    for top in range(0, depth, _STRIPE):
+        count = min(_STRIPE, depth - top)
+        stripe_floor = floor if top + count == depth else NO_FLOOR
         for i in range(rows):
-            terms = left[i, top:]
-            for k in range(0, count - 7, 8):
-                end = list_nonzero(offsets, end, load(terms, k, 8), k, SET_BITS)
-            for k in range(count - count % 8, count):
-                offsets[end] = k
-                end += terms[k] != 0
-            starts[i + 1] = end
-            for term in range(starts[i], starts[i + 1]):
-                factors[term] = terms[offsets[term]]
-                offsets[term] *= step
-        block_floor = floor if top + count == depth else _NO_FLOOR
+            masks[i] = nonzero_mask(terms, i * depth + top, count)
         for column in range(0, width, _WIDE):
             corner = top * width + column
             if flip:
                 for j in range(0, _WIDE, 8):
                     for k in range(0, count, 8):
-                        transpose_tile(panel, k * _WIDE + j, _WIDE, right, (column + j) * depth + top + k, depth)
+                        transpose_tile(source, k * _WIDE + j, _WIDE, right, (column + j) * depth + top + k, depth)
             elif pack:
                 for k in range(count):
-                    store(panel, k * _WIDE, load(right, corner + k * width, _WIDE))
+                    store(source, k * _WIDE, load(right, corner + k * width, _WIDE))
             origin = 0 if pack else corner
             for i in range(rows):
                 total = load(out, i * width + column, _WIDE) if top else load(bias, column, _WIDE)
-                for term in range(starts[i], starts[i + 1]):
-                    total = add_scaled(total, factors[term], load(source, origin + offsets[term], _WIDE))
-                store(out, i * width + column, at_least(total, block_floor))
+                mask = masks[i]
+                while mask:
+                    k = lowest_bit(mask)
+                    mask &= mask - np.uint64(1)
+                    weights = load(source, origin + k * step, _WIDE)
+                    total = add_scaled(total, terms[np.uintp(i * depth + top + k)], weights)
+                store(out, i * width + column, at_least(total, stripe_floor))
 
 
-@kernel
-def dense_product(
+@part
+def _dense_product(
     out: np.ndarray, left: np.ndarray, down: int, along: int, right: np.ndarray, bias: np.ndarray, floor: float
 ) -> None:
-    """As `product`, with term k of row i at `i * down + k * along` in `left`, which may thus be transposed."""
+    """Term k of row i is at `i * down + k * along` in `left`, which may thus be transposed."""
     rows, (depth, width), terms = len(out), right.shape, left.reshape(-1)
     # The panel's last row is the bias.
-    panel = _aligned((depth + 1) * _NARROW).reshape(depth + 1, _NARROW)
+    panel = aligned((depth + 1) * _NARROW).reshape(depth + 1, _NARROW)
     ragged = np.empty((rows if width % _NARROW else 0, _NARROW), np.float32)
     for column in range(0, width, _NARROW):
         count = min(_NARROW, width - column)

@@ -6,27 +6,32 @@ from the start of a contiguous array, and nothing checks bounds.
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
+from numba.core.cgutils import get_or_insert_function
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
 
-_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_FLOAT, _INT, _SHORT = ir.FloatType(), ir.IntType(32), ir.IntType(16)
 
-# Row m lists the set bits of m, padded to eight.
-SET_BITS = np.array([([bit for bit in range(8) if m >> bit & 1] + [0] * 8)[:8] for m in range(256)], np.int32)
-
-
-class _Floats(types.Type):
-    def __init__(self, width: int) -> None:
-        self.width = width
-        super().__init__(f"float32x{width}")
+_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+HAS_FIXED_POINT = "+avx2" in _FEATURES
+"""Whether `add_scaled_fractions` compiles. LLVM has no portable way to ask for its instruction."""
+_FRACTION_PRODUCT, _FRACTION_LANES = (
+    ("llvm.x86.avx512.pmul.hr.sw.512", 32) if "+avx512bw" in _FEATURES else ("llvm.x86.avx2.pmul.hr.sw", 16)
+)
 
 
-@register_model(_Floats)
-class _FloatsModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, floats: _Floats) -> None:
-        super().__init__(manager, floats, ir.VectorType(_FLOAT, floats.width))
+class _Vector(types.Type):
+    def __init__(self, element: Any, width: int) -> None:
+        self.element, self.width = element, width
+        super().__init__(f"{element}x{width}")
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager[vector.element].get_value_type(), vector.width))
 
 
 def _pointer(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, width: int) -> Any:
@@ -42,18 +47,18 @@ def _broadcast(builder: Any, scalar: Any, width: int) -> Any:
 
 @intrinsic(prefer_literal=True)
 def load(typing: Any, array: Any, offset: Any, width: Any) -> Any:
-    """`width` floats from `offset`; the width must be a constant."""
+    """`width` elements from `offset`; the width must be a constant."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_pointer(context, builder, array, values[0], values[1], width.literal_value), align=4)
+        return builder.load(_pointer(context, builder, array, values[0], values[1], width.literal_value), align=1)
 
-    return _Floats(width.literal_value)(array, types.intp, width), generate
+    return _Vector(array.dtype, width.literal_value)(array, types.intp, width), generate
 
 
 @intrinsic
 def store(typing: Any, array: Any, offset: Any, floats: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _pointer(context, builder, array, values[0], values[1], floats.width), align=4)
+        builder.store(values[2], _pointer(context, builder, array, values[0], values[1], floats.width), align=1)
 
     return types.void(array, types.intp, floats), generate
 
@@ -69,6 +74,89 @@ def add_scaled(typing: Any, total: Any, factor: Any, floats: Any) -> Any:
     return total(total, types.float32, floats), generate
 
 
+@intrinsic(prefer_literal=True)
+def filled(typing: Any, value: Any, width: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _broadcast(builder, values[0], width.literal_value)
+
+    return _Vector(value, width.literal_value)(value, width), generate
+
+
+@intrinsic
+def times(typing: Any, left: Any, right: Any) -> Any:
+    return left(left, right), lambda context, builder, signature, values: builder.fmul(*values, flags=["contract"])
+
+
+@intrinsic
+def plus(typing: Any, left: Any, right: Any) -> Any:
+    return left(left, right), lambda context, builder, signature, values: builder.fadd(*values, flags=["contract"])
+
+
+@intrinsic
+def to_fixed(typing: Any, floats: Any) -> Any:
+    """The nearest 16-bit integers."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        # Adding this leaves the rounded integer in the float's low bits.
+        shifted = builder.fadd(values[0], values[0].type(1.5 * 2**23), flags=["contract"])
+        bits = builder.bitcast(shifted, ir.VectorType(_INT, floats.width))
+        return builder.trunc(bits, ir.VectorType(_SHORT, floats.width))
+
+    return _Vector(types.int16, floats.width)(floats), generate
+
+
+@intrinsic
+def to_floats(typing: Any, integers: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.sitofp(values[0], ir.VectorType(_FLOAT, integers.width))
+
+    return _Vector(types.float32, integers.width)(integers), generate
+
+
+@intrinsic
+def add_scaled_fractions(typing: Any, total: Any, factor: Any, fractions: Any) -> Any:
+    """`total + round(factor * fractions / 32768)`, in 16 bits, wrapping round."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def span(first: Any, second: Any, start: int, count: int) -> Any:
+            return builder.shuffle_vector(first, second, ir.VectorType(_INT, count)([*range(start, start + count)]))
+
+        factors = _broadcast(builder, values[1], _FRACTION_LANES)
+        shape = ir.FunctionType(factors.type, [factors.type] * 2)
+        multiply = get_or_insert_function(builder.module, shape, _FRACTION_PRODUCT)
+        pieces = [
+            builder.call(multiply, [factors, span(values[2], values[2], start, _FRACTION_LANES)])
+            for start in range(0, total.width, _FRACTION_LANES)
+        ]
+        while len(pieces) > 1:
+            pieces = [span(a, b, 0, 2 * a.type.count) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
+        return builder.add(values[0], pieces[0])
+
+    return total(total, types.int16, fractions), generate
+
+
+@intrinsic
+def nonzero_bits(typing: Any, vector: Any) -> Any:
+    """Bit i is set where `vector[i]`, of up to 64, is not zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        compare = builder.fcmp_unordered if vector.element == types.float32 else builder.icmp_signed
+        flags = compare("!=", values[0], values[0].type(None))
+        return builder.zext(builder.bitcast(flags, ir.IntType(vector.width)), ir.IntType(64))
+
+    return types.uint64(vector), generate
+
+
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """The position of the lowest set bit. There must be one."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], ir.IntType(1)(1))
+
+    return types.int64(types.uint64), generate
+
+
 @intrinsic
 def at_least(typing: Any, floats: Any, floor: Any) -> Any:
     """Raises each element to `floor`. NaN stays NaN."""
@@ -78,21 +166,6 @@ def at_least(typing: Any, floats: Any, floor: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", values[0], floors), floors, values[0])
 
     return floats(floats, types.float32), generate
-
-
-@intrinsic
-def list_nonzero(typing: Any, out: Any, end: Any, floats: Any, first: Any, set_bits: Any) -> Any:
-    """Writes `first + i` at `out[end:]` for each non-zero `floats[i]` of eight; returns the new end."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        flags = builder.fcmp_unordered("!=", values[2], values[2].type(None))
-        bits = builder.zext(builder.bitcast(flags, ir.IntType(8)), values[1].type)
-        row = _pointer(context, builder, set_bits, values[4], builder.mul(bits, bits.type(8)), 8)
-        positions = builder.add(builder.load(row, align=4), _broadcast(builder, values[3], 8))
-        builder.store(positions, _pointer(context, builder, out, values[0], values[1], 8), align=4)
-        return builder.add(values[1], builder.ctpop(bits))
-
-    return types.intp(out, types.intp, floats, types.int32, set_bits), generate
 
 
 @intrinsic

@@ -1,6 +1,7 @@
 """Each target rule, in both of its forms: known answers, reductions, and the sign of its bias."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -41,20 +42,20 @@ def tabular(rule, values, previous=None, member=0, **given):
     return _apply(built.rule.value, values, previous, member, *knobs)
 
 
-def deep(rule, values, previous=None, member=0, **given):
+def deep(rule, values, previous=None, member=0, library=np, **given):
     """The same, with networks in the tables' roles."""
     built = blueprint({"max": "dqn", "double": "ddqn"}.get(rule, f"{rule}-dqn"), **given)
-    online = target = torch.tensor(np.array(values)).transpose(0, 1)
+    online = target = library.asarray(np.array(values)).swapaxes(0, 1)
     if rule == "double":
         target = online[1:]
     elif previous is not None:
-        target = torch.tensor(np.array(previous)).transpose(0, 1)
+        target = library.asarray(np.array(previous)).swapaxes(0, 1)
     settings = built.settings
     next_values = NextValues(target, lambda: online, settings, member, settings.subset, np.random.default_rng(0))
-    return built.rule.value(next_values).numpy()
+    return np.asarray(built.rule.value(next_values))
 
 
-@pytest.fixture(params=[tabular, deep])
+@pytest.fixture(params=[tabular, deep, partial(deep, library=torch)], ids=["tabular", "numpy", "torch"])
 def value(request):
     return request.param
 

@@ -1,39 +1,76 @@
 """The compiled kernels index raw memory, so try them on every awkward size."""
 
 import numpy as np
+import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentd.learners.kernels import compiled
+from agentd.learners.kernels import compiled, fixed_point, portable, products
+from agentd.learners.kernels.vectors import HAS_FIXED_POINT
 
 SIZES = st.sampled_from([1, 2, 5, 6, 7, 8, 9, 15, 16, 17, 33, 64, 127, 128, 129, 192, 300])
+DENSITIES = st.sampled_from([0, 0.3, 1])
+FLAGS = st.tuples(st.booleans(), st.booleans(), st.booleans())
+fixed = pytest.mark.skipif(not HAS_FIXED_POINT, reason="mixed precision needs AVX2")
 
 
-def guarded(*shape):
-    """An output with canaries on both sides."""
+def guarded(kernel, shape, *arguments):
+    """The kernel's output, written between canaries."""
     whole = np.full(np.prod(shape) + 128, np.nan, np.float32)
-    return whole[64:-64].reshape(shape), whole
+    kernel(whole[64:-64].reshape(shape), *arguments)
+    assert np.isnan(whole[:64]).all() and np.isnan(whole[-64:]).all()
+    return whole[64:-64].reshape(shape)
 
 
-@given(SIZES, SIZES, SIZES, st.sampled_from([0, 0.3, 1]), st.booleans())
-def test_products_match_numpy_and_stay_inside_their_outputs(rows, depth, width, density, relu):
-    random = np.random.default_rng(0)
-    inputs, weight, bias, d_out = (
-        random.standard_normal(shape, np.float32) for shape in [(rows, depth), (depth, width), width, (rows, width)]
-    )
-    inputs *= random.random(inputs.shape) < density
-    d_out *= random.random(d_out.shape) < density
-    outputs = [guarded(rows, width), guarded(depth, width), guarded(width), guarded(rows, depth)]
-    out, d_weight, d_bias, d_inputs = (array for array, _ in outputs)
-    compiled.linear(out, inputs, weight, bias, relu)
-    compiled.weight_gradient(d_weight, d_bias, inputs, d_out)
-    compiled.input_gradient(d_inputs, d_out, weight)
-    linear = inputs @ weight + bias
-    expected = [linear.clip(0) if relu else linear, inputs.T @ d_out, d_out.sum(0), d_out @ weight.T]
-    for (array, whole), wanted in zip(outputs, expected, strict=True):
-        np.testing.assert_allclose(array, wanted, atol=2e-4, rtol=1e-4)
-        assert np.isnan(whole[:64]).all() and np.isnan(whole[-64:]).all()
+def normal(*shape, density=1):
+    random = np.random.default_rng(shape)
+    return random.standard_normal(shape, np.float32) * (random.random(shape) < density)
 
-    alone = np.empty((1, width), np.float32)
-    compiled.linear(alone, inputs[-1:], weight, bias, relu)
-    assert np.array_equal(alone[0], out[-1])
+
+def multiplied(module, left, right, bias, relu=False, flip_left=False, flip_right=False):
+    operands = left.T.copy() if flip_left else left, right.T.copy() if flip_right else right
+    return guarded(module.multiply, (len(left), len(bias)), *operands, bias, relu, flip_left, flip_right)
+
+
+@given(SIZES, SIZES, SIZES, DENSITIES, FLAGS)
+def test_products_match_numpy_in_any_batch(rows, depth, width, density, flags):
+    left, right, bias = normal(rows, depth, density=density), normal(depth, width), normal(width)
+    expected = (left @ right + bias).clip(0 if flags[0] else None)
+    np.testing.assert_allclose(multiplied(products, left, right, bias, *flags), expected, atol=2e-4, rtol=1e-4)
+    assert np.array_equal(multiplied(products, left[-1:], right, bias)[0], multiplied(products, left, right, bias)[-1])
+    np.testing.assert_allclose(guarded(compiled.column_sums, depth, left), left.sum(0), atol=2e-4)
+
+
+@fixed
+@given(SIZES, SIZES, st.sampled_from([128, 384]), DENSITIES, FLAGS)
+def test_fixed_point_errs_little_whatever_the_scale_of_each_row_and_column(rows, depth, width, density, flags):
+    left = normal(rows, depth, density=density) * np.logspace(-8, 8, rows, dtype=np.float32)[:, None]
+    right = normal(depth, width) * np.logspace(4, -4, width, dtype=np.float32)
+    largest = np.outer(np.linalg.norm(left, axis=1), np.linalg.norm(right, axis=0))
+    bias = normal(width) * largest.min(0)
+    expected = (left @ right + bias).clip(0 if flags[0] else None)
+    assert (abs(multiplied(fixed_point, left, right, bias, *flags) - expected) <= 1e-3 * largest).all()
+
+
+@fixed
+def test_fixed_point_holds_the_largest_sums_and_passes_nan_on():
+    left, right = np.ones((3, 256), np.float32), np.ones((256, 128), np.float32)
+    left[1], left[2, 7] = -1, np.nan
+    out = multiplied(fixed_point, left, right, np.zeros(128, np.float32))
+    assert out[0] == pytest.approx(256, rel=2e-3) and out[1] == pytest.approx(-256, rel=2e-3)
+    assert np.isnan(out[2]).all()
+
+
+@given(st.integers(1, 3), st.integers(3, 12), st.integers(3, 12), st.sampled_from([1, 4, 7, 30]), DENSITIES)
+def test_the_convolution_matches_torch(rows, height, width, channels, density):
+    images, weight = normal(rows, height, width, channels, density=density), normal(3, 3, channels, 16)
+    bias, d_out = normal(16), normal(rows, height - 2, width - 2, 16)
+    out, d_weight = torch.empty(1, *d_out.shape), torch.empty(1, *weight.shape)
+    tensors = [torch.from_numpy(array)[None] for array in (d_out, images, weight, bias)]
+    portable.convolve(out, *tensors[1:], 1, True)
+    portable.convolve_gradient(d_weight, None, *tensors[:3], 1)
+    found = guarded(compiled.convolve, d_out.shape, images, weight, bias, 1, True)
+    np.testing.assert_allclose(found, out[0], atol=2e-4)
+    found = guarded(compiled.convolve_gradient, weight.shape, None, d_out, images, weight, 1)
+    np.testing.assert_allclose(found, d_weight[0], atol=2e-4)

@@ -9,8 +9,11 @@ from gymnasium import spaces
 from torch.nn import functional
 
 from agentd import algorithms
-from agentd.learners import kernels
 from agentd.learners.base import Trail, Transitions
+from agentd.learners.kernels import Kernels
+from agentd.learners.kernels.vectors import HAS_FIXED_POINT
+from agentd.learners.networks import Architecture, Weights
+from agentd.learners.passes import Backward, Forward
 from agentd_client.records import AgentSpec
 
 VECTOR, GRID = spaces.Box(-1, 1, (5,)), spaces.Box(0, 1, (6, 6, 4), bool)
@@ -73,7 +76,7 @@ class Reference:
 @pytest.fixture(params=DEVICES)
 def make_learner(request, monkeypatch):
     if request.param == "portable":
-        monkeypatch.setattr("agentd.learners.networks.Kernels", lambda **_: kernels.Kernels(use_compiled=False))
+        monkeypatch.setattr("agentd.learners.networks.Kernels", lambda device, **_: Kernels(device, use_compiled=False))
 
     def make(algorithm, recipe, observations, actions, **settings):
         # Adam's usual epsilon would blow rounding errors in tiny gradients up to whole steps.
@@ -107,6 +110,23 @@ def choose(algorithm, high, low, estimate, update, settings, random):
     if algorithm.startswith("a"):
         return high if update % (settings.m + settings.n) < settings.m else low
     return low if algorithm in ("ddqn", "td3") else high
+
+
+@pytest.mark.skipif(not HAS_FIXED_POINT, reason="mixed precision needs AVX2")
+@pytest.mark.parametrize("layer_norm", [False, True])
+def test_a_rough_pass_finds_nearly_the_same_gradient(layer_norm):
+    random = np.random.default_rng(0)
+    weights = Weights.zeros(Architecture((40,), (), (256, 128), 2, layer_norm), 1, torch.device("cpu"))
+    weights.initialise(random)
+    inputs, slopes, gradients = random.normal(size=(64, 40)), random.normal(size=(64, 2)), []
+    for rough in (False, True):
+        gradients.append(weights.zeros_like())
+        forward = Forward(weights, 64, rough)
+        backward = Backward(forward, gradients[-1])
+        forward.input[...], backward.d_output[...] = inputs, slopes
+        forward(), backward()
+    # Most of the gap comes from the few units that rounding moves across the ReLU's bend.
+    assert 0.998 < torch.cosine_similarity(gradients[0].flat, gradients[1].flat).item() < 1
 
 
 @pytest.mark.parametrize(
