@@ -22,7 +22,7 @@ def spread(out: np.ndarray, images: np.ndarray, weight: np.ndarray, toward_weigh
                 while mask:
                     place = first + lowest_bit(mask)
                     mask &= mask - np.uint64(1)
-                    x, value = np.intp(np.uint32(place) // np.uint32(channels)), cells[np.uintp(start + place)]
+                    x, value = int(np.int64(np.uint32(place) // np.uint32(channels))), cells[np.uintp(start + place)]
                     for out_y in range(max(0, y - size + 1), min(y + 1, down)):
                         for out_x in range(max(0, x - size + 1), min(x + 1, across)):
                             at = ((row * down + out_y) * across + out_x) * FILTERS

@@ -117,7 +117,7 @@ def _row_sums(out: np.ndarray, flipped: np.ndarray, columns: np.ndarray, bias: n
 
 
 @part
-def nonzero_mask(array: np.ndarray, start: int, count: int) -> int:
+def nonzero_mask(array: np.ndarray, start: int, count: int) -> np.uint64:
     """Bit k is set where element `start + k` of a contiguous array is not zero, for up to 64."""
     if count >= 64:
         return nonzero_bits(load(array, start, 64))
