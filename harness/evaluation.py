@@ -99,5 +99,5 @@ def evaluate(
         ci=mean_interval(returns),
         step_cap=envs[0].limit if capped else None,
         capped_episodes=sum(episode.hit_limit for episode in played) if capped else 0,
-        bias=bias.measure(played, gamma, clipped, errors),
+        bias=bias.measure(played, gamma, clipped, errors, agent.spec.settings.get("entropy_coefficient", 0)),
     )

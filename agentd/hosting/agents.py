@@ -10,8 +10,8 @@ from functools import partial
 import torch
 from filelock import BaseFileLock
 
-from agentd import algorithms
 from agentd.hosting.catalogue import Catalogue
+from agentd.hosting.designs import design
 from agentd.hosting.references import Selector
 from agentd.hosting.resources import Budget
 from agentd.hosting.store import LEARNER, POLICY, Store
@@ -41,10 +41,10 @@ class HostedAgent:
                 Layout(self.spec.observation_space),
                 ActionLayout(self.spec.action_space),
             )
-            _, self._learner_type, self._blueprint = algorithms.resolve(self.spec)
+            self.design = design(self.spec)
         except InvalidInput as error:
             raise Damaged(f"the stored definition of {name} is not valid: {error}") from None
-        self.policy_bytes, self._learner_bytes = self._learner_type.memory(self._blueprint)
+        self.policy_bytes = self.design.policy_bytes
 
         self._loading = threading.Lock()
         self._policies: weakref.WeakValueDictionary[int, Policy] = weakref.WeakValueDictionary()
@@ -214,7 +214,7 @@ class HostedAgent:
         with self._loading:
             if policy := self._policies.get(number):
                 return policy
-            make = partial(self._learner_type.policy_type, self._blueprint, self._device)
+            make = partial(self.design.policy_type, self.design.blueprint, self._device)
             policy = self._budget.build(make, self.policy_bytes)
             with self.store.arrays(catalogue, number, POLICY) as saved:
                 policy.load(saved)
@@ -225,9 +225,11 @@ class HostedAgent:
             return policy
 
     def _load_learner(self, catalogue: Catalogue) -> Lockstep:
-        number, settings = catalogue.newest, self._blueprint.settings
+        learner_type, blueprint = self.design.learner_type, self.design.blueprint
+        assert learner_type
+        number, settings = catalogue.newest, blueprint.settings
         stats, values = catalogue.versions[number].stats, catalogue.versions[number].learner or {}
-        learner = self._budget.build(partial(self._learner_type, self._blueprint, self._device), self._learner_bytes)
+        learner = self._budget.build(partial(learner_type, blueprint, self._device), self.design.learner_bytes)
         with self.store.arrays(catalogue, number, POLICY) as saved:
             learner.adopt(saved, stats.steps, stats.updates)
         if self.store.has_learner(catalogue, number):

@@ -1,6 +1,5 @@
 """Durable writes and checked reads of single files."""
 
-import os
 import re
 import zlib
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
+from agentd.durable import sync
 from agentd.hosting.formats import Document, StoredFile
 from agentd.learners.base import Saved
 
@@ -19,14 +19,6 @@ from agentd.learners.base import Saved
 def private_folder(path: Path) -> Path:
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     return path
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def move(source: Path, target: Path) -> None:

@@ -14,11 +14,13 @@ from agentd import algorithms
 from agentd.folders import default_root
 from agentd.hosting import formats, references
 from agentd.hosting.agents import HostedAgent
+from agentd.hosting.answers import Answerer
+from agentd.hosting.designs import design
 from agentd.hosting.failures import raises_typed, typed
 from agentd.hosting.formats import Checkpoint
 from agentd.hosting.journal import Journal
 from agentd.hosting.resources import Budget, Limits, choose_device
-from agentd.hosting.sessions import Evaluation, Learning, Session, check_batch, check_masks
+from agentd.hosting.sessions import Evaluation, Learning, Session, check_batch
 from agentd.hosting.store import Store
 from agentd_client import limits as fixed_limits
 from agentd_client.errors import (
@@ -102,20 +104,35 @@ class Registry:
     def import_(self, name: str, file: bytes) -> AgentInfo:
         spec, checkpoint = formats.read_export(file)
         self._check_new(name, spec)
-        spec, learner_type, blueprint = algorithms.resolve(spec)
-        size = learner_type.memory(blueprint)[0]
-        policy = self.budget.build(partial(learner_type.policy_type, blueprint, self.device), size)
+        made = design(spec)
+        policy = self.budget.build(partial(made.policy_type, made.blueprint, self.device), made.policy_bytes)
         try:
             policy.load(checkpoint.policy)
         except Damaged as error:
             raise InvalidInput(f"the file is not a valid agent: {error}") from None
-        return self._add(name, spec, Checkpoint(policy.arrays(), checkpoint.stats), kept=True)
+        return self._add(name, made.spec, Checkpoint(policy.arrays(), checkpoint.stats), kept=True)
 
     @raises_typed
     def export(self, agent: str) -> bytes:
         hosted, selector = self.find(agent)
         stats = hosted.info(selector).stats
         return formats.export(hosted.spec, Checkpoint(hosted.policy(selector).arrays(), stats))
+
+    @raises_typed
+    def export_onnx(self, agent: str) -> bytes:
+        # Late, since most hosts never need onnx.
+        from agentd.onnx_export import to_onnx
+
+        hosted, selector = self.find(agent)
+        info = hosted.info(selector)
+        metadata = {
+            "agent": f"{hosted.name}@{'latest' if info.version is None else info.version}",
+            "algorithm": info.spec.algorithm,
+            "steps": str(info.stats.steps),
+        }
+        if hosted.policy_bytes > fixed_limits.FILE_BYTES:
+            raise LimitExceeded(f"{hosted.name} is past the limit of {fixed_limits.FILE_BYTES >> 30} GiB for a file")
+        return to_onnx(hosted.policy(selector), hosted.layout, hosted.actions.part, metadata)
 
     @raises_typed
     def describe(self, agent: str) -> AgentInfo:
@@ -134,19 +151,22 @@ class Registry:
         return [episode for episode in self.journal.read(hosted) if version in (None, episode.version)]
 
     @raises_typed
+    def answerer(self, reference: str) -> Answerer:
+        name, selector = references.parse(reference)
+        # Resolving a policy checks that the agent is still the stored one, so `find` need not.
+        if hosted := self.loaded.get(name):
+            with contextlib.suppress(NotFound):
+                return Answerer(hosted, hosted.policy(selector))
+        hosted, selector = self.find(reference)
+        return Answerer(hosted, hosted.policy(selector))
+
+    @raises_typed
     def act(self, agent: str, layout: Layout, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
-        hosted, selector = self.find(agent)
-        observations = _fitted(hosted, layout, observations)
-        check_masks(masks)
-        if not len(observations[0]):
-            return np.empty((0, *hosted.actions.part.shape), hosted.actions.part.dtype)
-        return hosted.policy(selector).act(observations, masks)
+        return self.answerer(agent).act(layout, observations, masks)
 
     @raises_typed
     def values(self, agent: str, layout: Layout, observations: Observations, actions: np.ndarray) -> np.ndarray:
-        hosted, selector = self.find(agent)
-        observations = _fitted(hosted, layout, observations)
-        return hosted.policy(selector).values(observations, actions) if len(actions) else np.empty(0, np.float32)
+        return self.answerer(agent).values(layout, observations, actions)
 
     @raises_typed
     def open(self, request: Open) -> Session:
@@ -242,6 +262,11 @@ class Registry:
 
     def _learner(self, reference: str) -> tuple[HostedAgent, references.Selector]:
         hosted, selector = self._changeable(reference)
+        if hosted.design.learner_type is None:
+            raise NotAllowed(
+                f"{hosted.name} is an imported {hosted.spec.algorithm} model, which is frozen: it cannot learn or "
+                "save; train it on in Stable-Baselines3 and import it again, or create a learner"
+            )
         if selector not in ("served", "latest"):
             raise InvalidInput(f"{reference} is frozen; only {hosted.name} itself learns and saves")
         return hosted, selector
@@ -287,13 +312,3 @@ class Registry:
                     unforeseen = type(typed(error)) is AgentError
                     log.error("automatic save of %s failed: %s", name, typed(error), exc_info=unforeseen)
                 agent = None
-
-
-def _fitted(hosted: HostedAgent, layout: Layout, observations: Observations) -> Observations:
-    """Checks again if the caller's handle may be of an earlier agent of the same name."""
-    check_batch(hosted, len(observations[0]))
-    if layout.space is hosted.layout.space:
-        return observations
-    if [part.name for part in layout.parts] != [part.name for part in hosted.layout.parts]:
-        raise InvalidInput(f"{hosted.name} now observes {hosted.layout.space}; open it again")
-    return hosted.layout.check(observations)

@@ -22,6 +22,7 @@ from typing import TypeVar
 
 from filelock import BaseFileLock, FileLock, Timeout
 
+from agentd.durable import sync
 from agentd.hosting import files, formats, references
 from agentd.hosting.catalogue import Catalogue
 from agentd.hosting.formats import Checkpoint, Definition, Document, Publications, Version
@@ -136,7 +137,7 @@ class Store:
                 first = files.private_folder(folder / self._version(name, 0).name)
                 _write_version(first, checkpoint, None, kept)
                 files.move(folder, files.private_folder(self._agents) / name)
-            files.sync(self.root)
+            sync(self.root)
 
     def add_version(self, catalogue: Catalogue, checkpoint: Checkpoint, score: float | None, kept: bool) -> int:
         """Needs the writer's lock. The new version is durable before anything older goes."""
@@ -249,4 +250,4 @@ def _write_version(folder: Path, checkpoint: Checkpoint, score: float | None, ke
         learner=checkpoint.learner_values,
     )
     files.write_document(folder / "version.json", version)
-    files.sync(folder)
+    sync(folder)

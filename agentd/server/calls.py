@@ -53,17 +53,19 @@ class Calls:
         return pb.GetRecentEpisodesResponse(episodes=messages.encode(self._registry.recent_episodes(request.agent)))
 
     def Act(self, request: pb.ActRequest) -> pb.ActResponse:
-        agent, _ = self._registry.find(request.agent)
+        answerer = self._registry.answerer(request.agent)
+        agent = answerer.agent
         observations = tensors.decode_observations(request.observations, agent.layout)
         masks = decode_masks(request, agent, len(observations[0]))
-        actions = self._registry.act(request.agent, agent.layout, observations, masks)
+        actions = answerer.act(agent.layout, observations, masks)
         return pb.ActResponse(actions=tensors.encode(actions, plain=is_plain(request)))
 
     def Values(self, request: pb.ValuesRequest) -> pb.ValuesResponse:
-        agent, _ = self._registry.find(request.agent)
+        answerer = self._registry.answerer(request.agent)
+        agent = answerer.agent
         observations = tensors.decode_observations(request.observations, agent.layout)
         actions = decode_actions(request.actions, agent, len(observations[0]), "action")
-        values = self._registry.values(request.agent, agent.layout, observations, actions)
+        values = answerer.values(agent.layout, observations, actions)
         return pb.ValuesResponse(values=tensors.encode(values, plain=is_plain(request)))
 
     def Save(self, request: pb.SaveRequest) -> pb.SaveResponse:
@@ -82,6 +84,9 @@ class Calls:
 
     def Export(self, request: pb.ExportRequest) -> pb.ExportResponse:
         return pb.ExportResponse(file=self._registry.export(request.agent))
+
+    def ExportOnnx(self, request: pb.ExportOnnxRequest) -> pb.ExportOnnxResponse:
+        return pb.ExportOnnxResponse(file=self._registry.export_onnx(request.agent))
 
     def Import(self, request: pb.ImportRequest) -> pb.ImportResponse:
         return pb.ImportResponse(info=messages.encode(self._registry.import_(request.name, request.file)))

@@ -51,8 +51,10 @@ class Bias:
     exact: Exact | None = None
 
 
-def measure(episodes: Sequence[Episode], gamma: float, clipped: bool = False, exact: Exact | None = None) -> Bias:
-    """`clipped` says that the agent learned rewards clipped to [-1, 1], so those are what it estimates."""
+def measure(
+    episodes: Sequence[Episode], gamma: float, clipped: bool = False, exact: Exact | None = None, entropy: float = 0
+) -> Bias:
+    """`clipped` says that the agent estimates rewards clipped to [-1, 1], and `entropy` what they gain for each nat."""
     steps = Steps(episodes, gamma, clipped)
     if not len(steps):
         needs = "to their end" if gamma == 1 else f"for {horizon(gamma):,} steps"
@@ -67,6 +69,11 @@ def measure(episodes: Sequence[Episode], gamma: float, clipped: bool = False, ex
         notes.append("steps are weighted to make up for episodes that were cut early")
     if clipped:
         notes.append("its rewards are clipped to [-1, 1], as the agent learned them")
+    if entropy:
+        notes.append(
+            f"its Q values are a random policy's and add {entropy:.3g} times its entropy to each later reward, "
+            "which these greedy returns lack, so the bias is not all error"
+        )
     overall, measured = steps.mean(steps.errors), int((steps.position == 0).sum())
     mean, ci = overall.mean, overall.ci
     size = steps.average(np.abs(steps.returns))

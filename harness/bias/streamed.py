@@ -34,6 +34,7 @@ def judge(agent: Agent, recent: Sequence[RecentEpisode]) -> Streamed | None:
     returns = [episode.total_reward for episode in own if episode.ending in (Ending.TERMINATED, Ending.TRUNCATED)]
     trained = [episode.trained_steps for episode in own]
     episodes = [_as_played(index, episode) for index, episode in enumerate(own)]
+    clipped, entropy = settings.get("clip_rewards", False), settings.get("entropy_coefficient", 0)
     return Streamed(
         version=version,
         trained_steps=(min(trained), max(trained)),
@@ -41,7 +42,7 @@ def judge(agent: Agent, recent: Sequence[RecentEpisode]) -> Streamed | None:
         other_episodes=len(begun) - len(own),
         returns=returns,
         mean_return=statistics.fmean(returns) if returns else None,
-        bias=measure(episodes, settings["gamma"], settings.get("clip_rewards", False)),
+        bias=measure(episodes, settings["gamma"], clipped, entropy=entropy),
     )
 
 

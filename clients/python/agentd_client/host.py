@@ -234,7 +234,12 @@ class Host:
         """One version's weights and settings, without the replay, as the content of a file."""
         return self._transport.export(reference)
 
+    def export_onnx(self, reference: str) -> bytes:
+        """One version's greedy policy as an ONNX model, which takes and gives the environment's own units."""
+        return self._transport.export_onnx(reference)
+
     def import_(self, name: str, file: bytes) -> Agent:
+        """Makes an agent from the result of `export`, or of `agentd.sb3.convert`."""
         return Agent(self._transport, name, self._transport.import_(name, file))
 
     def close(self) -> None:

@@ -112,6 +112,9 @@ class RemoteTransport:
     def export(self, agent: str) -> bytes:
         return self._read("Export", pb.ExportRequest(agent=agent)).file
 
+    def export_onnx(self, agent: str) -> bytes:
+        return self._read("ExportOnnx", pb.ExportOnnxRequest(agent=agent)).file
+
     def import_(self, name: str, file: bytes) -> AgentInfo:
         return messages.decode(self._write("Import", pb.ImportRequest(name=name, file=file)).info)
 

@@ -522,3 +522,15 @@ class ImportResponse(_message.Message):
     INFO_FIELD_NUMBER: _ClassVar[int]
     info: AgentInfo
     def __init__(self, info: _Optional[_Union[AgentInfo, _Mapping]] = ...) -> None: ...
+
+class ExportOnnxRequest(_message.Message):
+    __slots__ = ("agent",)
+    AGENT_FIELD_NUMBER: _ClassVar[int]
+    agent: str
+    def __init__(self, agent: _Optional[str] = ...) -> None: ...
+
+class ExportOnnxResponse(_message.Message):
+    __slots__ = ("file",)
+    FILE_FIELD_NUMBER: _ClassVar[int]
+    file: bytes
+    def __init__(self, file: _Optional[bytes] = ...) -> None: ...

@@ -1,0 +1,46 @@
+"""What a spec builds: a learner and its policy or, for a model trained elsewhere, a policy alone."""
+
+from dataclasses import dataclass, replace
+
+from gymnasium import spaces
+from pydantic import ValidationError
+
+from agentd import algorithms
+from agentd.learners import imported
+from agentd.learners.base import Blueprint, Learner, Policy
+from agentd_client.errors import InvalidInput
+from agentd_client.records import AgentSpec
+
+
+@dataclass(frozen=True)
+class Design:
+    spec: AgentSpec
+    """With every setting filled in."""
+    blueprint: Blueprint
+    policy_type: type[Policy]
+    policy_bytes: int
+    learner_type: type[Learner] | None = None
+    learner_bytes: int = 0
+
+
+def design(spec: AgentSpec) -> Design:
+    if spec.algorithm in imported.ALGORITHMS:
+        return _imported(spec)
+    spec, learner_type, blueprint = algorithms.resolve(spec)
+    policy_bytes, learner_bytes = learner_type.memory(blueprint)
+    return Design(spec, blueprint, learner_type.policy_type, policy_bytes, learner_type, learner_bytes)
+
+
+def _imported(spec: AgentSpec) -> Design:
+    actions = imported.ALGORITHMS[spec.algorithm]
+    if not isinstance(spec.action_space, actions):
+        raise InvalidInput(f"{spec.algorithm} needs {actions.__name__} actions")
+    try:
+        settings = imported.ImportedSettings.model_validate(spec.settings)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InvalidInput(f"the model's {problem['loc'][0]!s:.80} is not valid: {problem['msg']}") from None
+    blueprint = Blueprint(spec.observation_space, spec.action_space, settings, None, settings.members, spec.seed)
+    policy_type = imported.ImportedActorCriticPolicy if actions is spaces.Box else imported.ImportedQPolicy
+    resolved = replace(spec, settings=settings.model_dump(mode="json", exclude_none=True))
+    return Design(resolved, blueprint, policy_type, policy_type.memory(blueprint))

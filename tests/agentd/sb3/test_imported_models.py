@@ -1,0 +1,163 @@
+"""An imported model acts and estimates as it does in Stable-Baselines3."""
+
+import json
+import pickle
+import re
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from torch import nn
+from typer.testing import CliRunner
+
+import agentd
+from agentd import cli, sb3
+from agentd_client import Episode, Event, InvalidInput, NotAllowed
+from onnx_support import run_onnx, samples
+from sb3_support import LOPSIDED, THREE, VECTOR, Noise, batch, critics, trained
+from support import invoke, refusal, run
+
+MIXED = spaces.Dict({"z": VECTOR, "gear": THREE, "flags": spaces.MultiBinary(2)}, sort_keys=False)
+# fmt: off
+CASES = {
+    "dqn": ("DQN", VECTOR, THREE, {}, {}),
+    "dqn, linear, one-hot": ("DQN", spaces.Discrete(7), THREE, {"net_arch": []}, {}),
+    "dqn, several choices": ("DQN", spaces.MultiDiscrete([3, 4]), THREE, {"activation_fn": nn.Tanh}, {}),
+    "dqn, grid": ("DQN", spaces.Box(0, 1, (4, 5, 3), np.float32), THREE, {"activation_fn": nn.ELU}, {}),
+    "dqn, picture": ("DQN", spaces.Box(0, 255, (4, 5, 3), np.uint8), THREE, {"activation_fn": nn.SELU}, {}),
+    "dqn, raw planes": ("DQN", spaces.Box(0, 255, (2, 4, 5), np.uint8), THREE, {"normalize_images": False}, {}),
+    "ddpg, deep": ("DDPG", VECTOR, LOPSIDED, {"net_arch": [5] * 7, "activation_fn": nn.LeakyReLU}, {}),
+    "td3, three critics": ("TD3", spaces.Box(-3, 3, (2, 3), np.float64), LOPSIDED,
+                           {"net_arch": {"pi": [7], "qf": [5, 9]}, "n_critics": 3, "activation_fn": nn.GELU}, {}),
+    "td3, dict": ("TD3", MIXED, LOPSIDED, {"activation_fn": nn.Mish}, {}),
+    "sac": ("SAC", VECTOR, LOPSIDED, {"activation_fn": nn.SiLU}, {}),
+    "sac, linear": ("SAC", VECTOR, LOPSIDED, {"net_arch": {"pi": [], "qf": [4]}, "activation_fn": nn.Sigmoid}, {}),
+    "sac, gsde": ("SAC", spaces.Box(-99, 99, (4,)), LOPSIDED, {}, {"use_sde": True}),
+    "sac, gsde, tight": ("SAC", VECTOR, LOPSIDED, {"clip_mean": 0.1, "activation_fn": nn.Softplus}, {"use_sde": True}),
+    "sac, gsde, unclipped": ("SAC", spaces.Box(-99, 99, (4,)), LOPSIDED, {"clip_mean": 0}, {"use_sde": True}),
+}
+# fmt: on
+
+
+def check_agreement(host, agent, model, wrapper=None):
+    observations = samples(agent.observation_space, 40, seed=1)
+    seen = wrapper.normalize_obs(batch(observations)) if wrapper else batch(observations)
+    expected = model.predict(seen, deterministic=True)[0]
+    np.testing.assert_allclose(agent.act(observations), expected, rtol=0, atol=1e-5)
+    exported = run_onnx(host.export_onnx(agent.name), agent, observations)
+    np.testing.assert_allclose(exported["action"], expected, rtol=0, atol=2e-5)
+
+    actions = np.array(samples(agent.action_space, 40))
+    unit = wrapper.unnormalize_reward(np.ones(())) if wrapper else 1
+    np.testing.assert_allclose(
+        agent.values(observations, actions), unit * critics(model, seen, actions).mean(0), 1e-5, 1e-5
+    )
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_actions_and_values(daemon, name, tmp_path, case):
+    algorithm, observation_space, action_space, options, arguments = CASES[case]
+    path = tmp_path / "model.zip"
+    model = trained(algorithm, Noise(observation_space, action_space), path, options=options, gamma=0.9, **arguments)
+    file = sb3.convert(path, observation_space, action_space)
+    for host in (agentd.embedded(device="cpu"), daemon.connect()):
+        with host:
+            agent = host.import_(name, file)
+            assert (agent.spec.algorithm, agent.spec.settings["gamma"]) == (f"sb3-{algorithm.lower()}", 0.9)
+            assert agent.stats().steps == 6
+            check_agreement(host, agent, model)
+
+
+def test_a_stream_reports_each_critic_and_outlives_an_outlier(host, name, tmp_path):
+    model = trained("TD3", Noise(), tmp_path / "model.zip")
+    agent, observations = host.import_(name, sb3.convert(tmp_path / "model.zip", VECTOR, LOPSIDED)), samples(VECTOR, 2)
+    with agent.lane_stream(2, with_values=True, hold=True, with_estimators=True) as stream:
+        reply = stream.exchange([0, 1], [Event.START] * 2, observations, [0, 0])
+        assert np.isfinite(stream.exchange([0], [Event.STEP], [[3e38] * 4], [0]).values).all()
+    own = [reply.estimators["critic 1"], reply.estimators["critic 2"]]
+    np.testing.assert_allclose(own, critics(model, batch(observations), reply.actions), atol=1e-5)
+
+
+def test_it_is_frozen_and_survives_an_export_and_a_restart(host, store, name, tmp_path):
+    model = trained("DQN", Noise(VECTOR, THREE), tmp_path / "model.zip")
+    agent, observations = host.import_(name, sb3.convert(tmp_path / "model.zip", VECTOR, THREE)), samples(VECTOR, 2)
+    episode = Episode(observations, [0], [1], True)
+    for learn in (lambda: agent.stream(learn=True), lambda: agent.upload([episode]), agent.save):
+        with pytest.raises(NotAllowed, match="frozen"):
+            learn()
+    assert agent.act(observations, masks=[[1, 0, 0], [0, 0, 1]]).tolist() == [0, 2]
+    host.import_(f"{name}-copy", host.export(name))
+    with agentd.embedded(store, device="cpu") as later:
+        check_agreement(later, later.agent(f"{name}-copy"), model)
+
+
+def write_statistics(folder, monkeypatch):
+    """By the manual's own recipe."""
+    manual = (Path(__file__).parents[3] / "docs" / "models.md").read_text()
+    monkeypatch.chdir(folder)
+    exec(next(code for code in re.findall(r"```python\n(.*?)```", manual, re.DOTALL) if "obs_rms" in code), {})
+    return folder / "statistics.json"
+
+
+@pytest.mark.parametrize(
+    ("observation_space", "wrapping", "sign"),
+    [
+        (spaces.Box(999, 1001, (3,), np.float32), {"clip_obs": 1.5}, "outside the space's bounds"),
+        (spaces.Box(-np.inf, np.inf, (3,), np.float64), {"norm_reward": False}, "another dtype"),
+        (VECTOR, {"norm_obs": False}, "only rewards"),
+        (spaces.Dict({"a": spaces.Box(5, 6, (2,)), "b": VECTOR, "c": THREE}), {"norm_obs_keys": ["a"]}, "bounds"),
+    ],
+)
+def test_vec_normalize(tmp_path, monkeypatch, observation_space, wrapping, sign):
+    wrapper = VecNormalize(DummyVecEnv([lambda: Noise(observation_space)] * 2), **wrapping)
+    model = trained("SAC", wrapper, tmp_path / "model.zip", steps=12)
+    arguments = tmp_path / "model.zip", observation_space, LOPSIDED
+    with pytest.raises(InvalidInput, match=f"VecNormalize: .*{sign}.*--normalisation FILE.json"):
+        sb3.convert(*arguments)
+    wrapper.save(tmp_path / "vecnormalize.pkl")
+    with pytest.raises(InvalidInput, match=r"is a pickle.*as JSON"):
+        sb3.convert(*arguments, normalisation=tmp_path / "vecnormalize.pkl")
+    with agentd.embedded(device="cpu") as host:
+        agent = host.import_("a", sb3.convert(*arguments, normalisation=write_statistics(tmp_path, monkeypatch)))
+        check_agreement(host, agent, model, wrapper)
+
+
+def test_statistics_beside_a_model_are_a_sign_that_can_be_overruled(tmp_path):
+    trained("DQN", Noise(VECTOR, THREE), tmp_path / "model.zip")
+    (tmp_path / "vec_normalize.pkl").write_bytes(pickle.dumps(None))
+    with pytest.raises(InvalidInput, match=r"vec_normalize\.pkl"):
+        sb3.convert(tmp_path / "model.zip", VECTOR, THREE)
+    assert sb3.convert(tmp_path / "model.zip", VECTOR, THREE, normalisation=False)
+
+
+def test_the_commands_import_and_judge_a_model(daemon, name, tmp_path):
+    path, server = tmp_path / "model.zip", ("--server", daemon.address)
+    model = trained("SAC", gym.make("Pendulum-v1"), path, gamma=0.8, ent_coef=0.25)
+    assert "needs --env" in refusal("agentd", "import", path, "--name", name, *server)
+    assert "sb3-sac" in run("agentd", "import", path, "--name", name, "--env", "Pendulum-v1", *server).stdout
+
+    judged = "--env", "Pendulum-v1", "--agent", name, "--episodes", 2, "--max-steps", 20, *server
+    assert "0.25 times its entropy" in " ".join(invoke("bias", *judged).split())
+    bias = json.loads(invoke("eval", *judged, "--json"))["bias"]
+    assert bias["gamma"] == 0.8 and len(bias["estimators"]) == 2 and "entropy" in bias["note"]
+
+    with daemon.connect() as host:
+        check_agreement(host, agent := host.agent(name), model)
+        with agent.stream() as stream:
+            stream.start([1, 0, 0])
+            stream.step([1, 0, 0], 1, True)
+    assert "entropy" in json.loads(invoke("bias", "--agent", name, *server, "--json"))["note"]
+
+
+@pytest.mark.parametrize("env", ["cartpole", "gymnasium:CartPole-v1", "simulator.py:make"])
+def test_the_command_imports_without_a_daemon(tmp_path, monkeypatch, env):
+    monkeypatch.chdir(tmp_path)
+    Path("simulator.py").write_text("import gymnasium\nmake = lambda: gymnasium.make('CartPole-v1')")
+    model = trained("DQN", gym.make("CartPole-v1"), "model.zip")
+    CliRunner().invoke(cli.app, ["import", "model.zip", "--name", "a", "--env", env], catch_exceptions=False)
+    with agentd.embedded(device="cpu") as host:
+        check_agreement(host, host.agent("a"), model)
+    assert "entropy" not in invoke("bias", "--env", "CartPole-v1", "--agent", "a", "--episodes", 1)
