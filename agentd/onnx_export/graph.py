@@ -40,6 +40,9 @@ class Graph:
     def reshape(self, value: Value, *row_shape: int) -> Value:
         return self.apply("Reshape", value, np.array([-1, *row_shape], np.int64))
 
+    def join(self, columns: list[Value]) -> Value:
+        return self.apply("Concat", *columns, axis=1) if len(columns) > 1 else columns[0]
+
     def clip(self, value: Value, low: np.ndarray | np.generic, high: np.ndarray | np.generic) -> Value:
         """ONNX's own Clip takes only one bound for all elements."""
         return self.apply("Min", self.apply("Max", value, low), high)

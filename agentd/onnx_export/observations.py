@@ -35,7 +35,7 @@ def imported_features(graph: Graph, policy: ImportedPolicy) -> Value:
 
 def state_numbers(graph: Graph, parts: list[Part]) -> Value:
     """As `States.number`: row-major over every element of every part."""
-    digits = graph.apply("Concat", *(_digits(graph, part) for part in parts), axis=1)
+    digits = graph.join([_digits(graph, part) for part in parts])
     counts = np.concatenate([part.counts.ravel() for part in parts])
     strides = counts.prod() // counts.cumprod()
     return graph.apply("ReduceSum", graph.apply("Mul", digits, strides), np.array([1], np.int64), keepdims=0)
@@ -48,7 +48,7 @@ def _is_one_measurement(encoding: Encoding) -> bool:
 def _flattened(graph: Graph, encoding: Encoding, dtype: np.dtype) -> Value:
     """As `Encoding.flatten`."""
     columns = [_one_hot(graph, part) if part.is_categorical else _rows(graph, part) for part in encoding.parts]
-    flat = graph.apply("Concat", *(graph.cast(column, dtype) for column in columns), axis=1)
+    flat = graph.join([graph.cast(column, dtype) for column in columns])
     if not encoding.frames:
         return flat
     channels_last = graph.apply("Transpose", graph.reshape(flat, *encoding.frames), perm=[0, 2, 3, 1, 4])
@@ -56,8 +56,8 @@ def _flattened(graph: Graph, encoding: Encoding, dtype: np.dtype) -> Value:
 
 
 def _rows(graph: Graph, part: Part) -> Value:
-    name = f"observation/{part.name}" if part.path else "observation"
-    return graph.reshape(graph.input(name, part.dtype, part.shape), part.size)
+    rows = graph.input(f"observation/{part.name}" if part.path else "observation", part.dtype, part.shape)
+    return rows if len(part.shape) == 1 else graph.reshape(rows, part.size)
 
 
 def _digits(graph: Graph, part: Part) -> Value:

@@ -1,0 +1,62 @@
+import os
+import statistics
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from gymnasium import spaces
+
+import agentd
+from agentd_client import Event
+
+TRANSITIONS, LANES = 10**6, 1000
+
+
+def fill(agent):
+    lanes = range(LANES)
+    observations = np.random.default_rng(0).normal(size=(LANES, *agent.observation_space.shape))
+    with agent.lane_stream(LANES, learn=True) as stream:
+        for event in [Event.START] + [Event.STEP] * (TRANSITIONS // LANES):
+            stream.exchange(lanes, [event] * LANES, observations, np.ones(LANES))
+
+
+def peak_growth(work):
+    """By Linux's own high-water mark, which misses no moment."""
+    Path("/proc/self/clear_refs").write_text("5")
+    before = psutil.Process().memory_info().rss
+    work()
+    return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) - before
+
+
+@pytest.mark.parametrize(("features", "controls"), [(11, 3), (105, 8)], ids=["hopper", "ant"])
+def test_saving_a_million_transitions(benchmark, report, tmp_path, features, controls):
+    """Against a plain write and fsync of the same bytes, which likewise replaces the file before it."""
+    both = spaces.Box(-np.inf, np.inf, (features,), np.float64), spaces.Box(-1, 1, (controls,), np.float32)
+    with agentd.embedded(tmp_path, device="cpu") as host:
+        agent = host.create(
+            "a", "adaaddpg", *both, settings=dict.fromkeys(["replay_size", "learning_starts"], TRANSITIONS)
+        )
+        fill(agent)
+        growth = peak_growth(agent.save)
+        content = b"".join(map(Path.read_bytes, max((tmp_path / "agents" / "a").glob("0*")).iterdir()))
+        plain = []
+
+        def write_plainly():
+            started = time.perf_counter()
+            with (tmp_path / "draft").open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            (tmp_path / "draft").replace(tmp_path / "plain")
+            plain.append(time.perf_counter() - started)
+
+        write_plainly()
+        benchmark.pedantic(agent.save, setup=write_plainly, rounds=5)
+    saves = benchmark.stats.stats.data
+    ratios = sorted(ours / theirs for ours, theirs in zip(saves, plain[1:], strict=True))
+    report("save", f"{len(content) / 1e6:,.0f} MB in {statistics.median(saves):.2f} s")
+    report("against write and fsync", f"{statistics.median(ratios):.2f}x as long ({ratios[0]:.2f} to {ratios[-1]:.2f})")
+    report("peak memory", f"{growth / 1e6:+,.0f} MB")
+    assert growth < len(content) / 2
