@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -48,8 +49,18 @@ def write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> StoredFile:
             raise OSError(int(found[1]), str(error)) from error
         raise
     path.chmod(0o600)
-    sync(path)
-    return fingerprint(path)
+    return _sync_and_fingerprint(path)
+
+
+def _sync_and_fingerprint(path: Path) -> StoredFile:
+    """Side by side, since one waits for the disk and the other for the processor."""
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            pending = pool.submit(fingerprint, path)
+        except RuntimeError:
+            pending = None  # Python starts no thread for the save at its exit
+        sync(path)
+        return pending.result() if pending else fingerprint(path)
 
 
 def fingerprint(path: Path) -> StoredFile:

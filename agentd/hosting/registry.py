@@ -124,15 +124,12 @@ class Registry:
         from agentd.onnx_export import to_onnx
 
         hosted, selector = self.find(agent)
-        info = hosted.info(selector)
-        metadata = {
-            "agent": f"{hosted.name}@{'latest' if info.version is None else info.version}",
-            "algorithm": info.spec.algorithm,
-            "steps": str(info.stats.steps),
-        }
         if hosted.policy_bytes > fixed_limits.FILE_BYTES:
             raise LimitExceeded(f"{hosted.name} is past the limit of {fixed_limits.FILE_BYTES >> 30} GiB for a file")
-        return to_onnx(hosted.policy(selector), hosted.layout, hosted.actions.part, metadata)
+        info = hosted.info(selector)
+        version: references.Selector = "latest" if info.version is None else info.version
+        about = {"agent": f"{hosted.name}@{version}", "algorithm": info.spec.algorithm, "steps": str(info.stats.steps)}
+        return to_onnx(hosted.policy(version), hosted.layout, hosted.actions.part, about)
 
     @raises_typed
     def describe(self, agent: str) -> AgentInfo:

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from gymnasium import spaces
 
@@ -89,6 +90,12 @@ def test_a_reference_chooses_the_version(host, create):
     untrained = host.agent(f"{agent.name}@0")
     assert first["q_values"][0, 0] == pytest.approx(untrained.values(observations, [0])[0], abs=1e-5)
     assert first["q_values"][0, 0] != pytest.approx(newest["q_values"][0, 0], abs=1e-5)
+    metadata = onnx.load_from_string(host.export_onnx(f"{agent.name}@0")).metadata_props
+    assert {entry.key: entry.value for entry in metadata} == {
+        "agent": f"{agent.name}@0",
+        "algorithm": "dqn",
+        "steps": "0",
+    }
     with pytest.raises(NotFound):
         host.export_onnx(f"{agent.name}@99")
 
@@ -100,6 +107,11 @@ def test_the_command_exports_a_shipped_policy(daemon, tmp_path):
         outputs = run_onnx((tmp_path / "policy.onnx").read_bytes(), agent, observations)
         np.testing.assert_allclose(outputs["action"], agent.act(observations), atol=1e-5)
     assert [path.name for path in tmp_path.iterdir()] == ["policy.onnx"]
+
+
+def test_a_daemon_imports_onnx_only_when_it_is_asked_for():
+    code = "import sys, agentd.cli, agentd.server.daemon; sys.exit(bool({'onnx', 'agentd.sb3'} & set(sys.modules)))"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_the_example_trains_the_daemon_by_acting_locally(daemon, name):
