@@ -25,8 +25,9 @@ class Archive:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        content = self._read("data", _JSON_BYTES)
         try:
-            self.data: dict[str, Any] = dict(json.loads(self._read("data", _JSON_BYTES)))
+            self.data: dict[str, Any] = dict(json.loads(content))
         except _MALFORMED as error:
             raise self.damaged(error) from None
 

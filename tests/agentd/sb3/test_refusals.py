@@ -150,7 +150,7 @@ def test_damaged_files(entries, altered):
             sb3.convert(altered(changes), VECTOR, LOPSIDED)
     path = altered({})
     path.write_bytes(path.read_bytes()[:-200])
-    with pytest.raises(InvalidInput, match="not a whole"):
+    with pytest.raises(InvalidInput, match=r"not a whole Stable-Baselines3 model \(File is not a zip file\)$"):
         sb3.convert(path, VECTOR, LOPSIDED)
 
 
