@@ -1,9 +1,9 @@
 """Durable writes and checked reads of single files."""
 
-import os
 import re
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
+from agentd.durable import sync
 from agentd.hosting.formats import Document, StoredFile
 from agentd.learners.base import Saved
 
@@ -19,14 +20,6 @@ from agentd.learners.base import Saved
 def private_folder(path: Path) -> Path:
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     return path
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def move(source: Path, target: Path) -> None:
@@ -56,8 +49,18 @@ def write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> StoredFile:
             raise OSError(int(found[1]), str(error)) from error
         raise
     path.chmod(0o600)
-    sync(path)
-    return fingerprint(path)
+    return _sync_and_fingerprint(path)
+
+
+def _sync_and_fingerprint(path: Path) -> StoredFile:
+    """Side by side, since one waits for the disk and the other for the processor."""
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            pending = pool.submit(fingerprint, path)
+        except RuntimeError:
+            pending = None  # Python starts no thread for the save at its exit
+        sync(path)
+        return pending.result() if pending else fingerprint(path)
 
 
 def fingerprint(path: Path) -> StoredFile:
