@@ -36,7 +36,7 @@ class Security:
     act_token_file: Path | None = None
     insecure: bool = False
 
-    def check(self, address: Address, metrics: Address | None) -> None:
+    def check(self, address: Address, metrics: Address | None = None) -> None:
         if address.tls and not self.certificate:
             raise InvalidInput("TLS needs both --tls-cert and --tls-key")
         if metrics and (metrics.path or not (metrics.is_local or self.insecure)):
@@ -68,7 +68,8 @@ class Security:
 class Tokens(grpc.aio.ServerInterceptor):
     """Refuses a call before its request is read. Health and reflection need no token."""
 
-    def __init__(self, security: Security) -> None:
+    def __init__(self, security: Security, refusal: str = "this daemon needs a valid token; set AGENTD_TOKEN") -> None:
+        self._refusal = refusal
         # Looking up digests leaks nothing about a token through timing.
         self._may_write = dict.fromkeys(_digests(security.token_file), True)
         for digest in _digests(security.act_token_file):
@@ -81,7 +82,7 @@ class Tokens(grpc.aio.ServerInterceptor):
         scheme, _, token = dict(metadata or ()).get("authorization", "").partition(" ")
         may_write = self._may_write.get(_digest(token)) if scheme.lower() == "bearer" else None
         if may_write is None:
-            raise Unauthenticated("this daemon needs a valid token; set AGENTD_TOKEN")
+            raise Unauthenticated(self._refusal)
         if writes and not may_write:
             raise NotAllowed("this token may only act and evaluate")
 

@@ -1,12 +1,9 @@
 """Start-up and shutdown."""
 
 import asyncio
-import contextlib
 import gc
 import logging
-import os
 import signal
-import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -15,29 +12,20 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from agentd.hosting.registry import Registry
+from agentd.server import listening
 from agentd.server.access import Security, Tokens
 from agentd.server.metrics import Metrics
 from agentd.server.service import Service
 from agentd_client.addresses import Address
-from agentd_client.connection import CHANNEL_OPTIONS
-from agentd_client.errors import InvalidInput
 from agentd_client.messages import SERVICE
 
 log = logging.getLogger(__name__)
 
 _THREADS = 256
-_OPTIONS = [
-    *CHANNEL_OPTIONS,
-    # By default, a second daemon would silently share the port.
-    ("grpc.so_reuseport", 0),
-    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
-    ("grpc.keepalive_permit_without_calls", 1),
-]
 
 
 def serve(registry: Registry, address: Address, security: Security, metrics: Address | None) -> None:
     """Runs until SIGTERM or SIGINT, then saves every learner."""
-    os.umask(0o077)
     try:
         uvloop.run(_run(registry, address, security, metrics))
     finally:
@@ -55,14 +43,14 @@ async def _run(registry: Registry, address: Address, security: Security, metrics
     server = grpc.aio.server(
         handlers=[Service(registry, tokens, metrics).handler()],
         interceptors=[tokens],
-        options=_OPTIONS,
+        options=listening.OPTIONS,
         maximum_concurrent_rpcs=registry.limits.streams + 1024,
     )
     checks = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     reflection.enable_server_reflection([SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
     await checks.set(SERVICE.full_name, health_pb2.HealthCheckResponse.SERVING)
-    facts = {"address": str(_bind(server, address, security.credentials()))}
+    facts = {"address": str(listening.bind(server, address, security))}
     if metrics and metrics_address:
         facts["metrics"] = str(metrics.serve(metrics_address))
     await server.start()
@@ -77,22 +65,3 @@ async def _run(registry: Registry, address: Address, security: Security, metrics
     await loop.shutdown_default_executor()
     # While the handlers are still in place, so that a second signal cannot cut the saves short.
     registry.close()
-
-
-def _bind(server: grpc.aio.Server, address: Address, credentials: grpc.ServerCredentials | None) -> Address:
-    if address.host == "localhost":
-        # gRPC is content with either of its two addresses, so two daemons could split them.
-        address = address._replace(host="127.0.0.1")
-    taken = InvalidInput(f"cannot listen on {address}; is a daemon there already? Choose another with --listen")
-    if address.path:
-        # gRPC would unlink a live daemon's socket.
-        with socket.socket(socket.AF_UNIX) as probe, contextlib.suppress(OSError):
-            probe.connect(address.path)
-            raise taken
-    try:
-        port = (
-            server.add_secure_port(str(address), credentials) if credentials else server.add_insecure_port(str(address))
-        )
-    except RuntimeError:
-        raise taken from None
-    return address._replace(port=port)

@@ -3,8 +3,9 @@
 import contextlib
 import os
 import time
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import grpc
 
@@ -17,8 +18,8 @@ from agentd_client.v1 import agentd_pb2 as pb
 File = str | os.PathLike[str]
 
 # Both ends use these. A message may hold a full batch and a little besides.
-CHANNEL_OPTIONS = [
-    ("grpc.max_receive_message_length", limits.MESSAGE_BYTES + 2**20),
+SIZE_OPTION = ("grpc.max_receive_message_length", limits.MESSAGE_BYTES + 2**20)
+KEEPALIVE_OPTIONS = [
     ("grpc.keepalive_time_ms", 10_000),
     ("grpc.keepalive_timeout_ms", 20_000),
     ("grpc.http2.ping_timeout_ms", 20_000),
@@ -42,7 +43,13 @@ def is_token(text: str) -> bool:
     return text.isascii() and text.isprintable() and " " not in text
 
 
-class Connection:
+class Link:
+    """A channel to any gRPC server, under the rules on TLS and tokens. Each kind of server has a subclass."""
+
+    _OPTIONS: ClassVar[list[tuple[str, int]]] = []
+    _INSECURE_VARIABLE: ClassVar[str]
+    _NOBODY_THERE: ClassVar[str]
+
     def __init__(
         self,
         address: Address,
@@ -63,13 +70,14 @@ class Connection:
             raise InvalidInput("a token is one line of printable ASCII, without spaces")
         if token and not (tls or address.is_local or insecure):
             raise InvalidInput(
-                f"the token would reach {address} unencrypted; use tls://{address}, or set AGENTD_INSECURE=1"
+                f"the token would reach {address} unencrypted; use tls://{address}, or set {self._INSECURE_VARIABLE}=1"
             )
         if bool(certificate) != bool(key):
             raise InvalidInput("a client certificate and its key go together")
         self._metadata = (("authorization", f"Bearer {token}"),) if token else None
         options = [
-            *CHANNEL_OPTIONS,
+            SIZE_OPTION,
+            *self._OPTIONS,
             *_RECONNECT_OPTIONS,
             ("grpc.enable_http_proxy", int(not address.is_local)),
         ]
@@ -78,18 +86,10 @@ class Connection:
             self._channel = grpc.secure_channel(str(address), credentials, options)
         else:
             self._channel = grpc.insecure_channel(str(address), options)
-        self._methods: dict[str, Any] = {
-            method.name: (self._channel.stream_stream if method.client_streaming else self._channel.unary_unary)(
-                f"/{SERVICE.full_name}/{method.name}",
-                getattr(pb, method.input_type.name).SerializeToString,
-                getattr(pb, method.output_type.name).FromString,
-            )
-            for method in SERVICE.methods
-        }
         self._health: Any = self._channel.unary_unary("/grpc.health.v1.Health/Check")
 
     def wait(self) -> None:
-        """Gives a daemon that is starting or restarting some time to answer."""
+        """Gives a server that is starting or restarting some time to answer."""
         self._check_open()
         deadline = time.monotonic() + self.patience
         while True:
@@ -97,16 +97,45 @@ class Connection:
                 self._health(b"", timeout=max(1.0, deadline - time.monotonic()))
                 return
             except grpc.RpcError as error:
+                if self._is_an_answer(error):
+                    return
                 if time.monotonic() > deadline:
                     reason = str(error.details()).rpartition("last error: ")[2]
-                    raise Unreachable(
-                        f"no daemon answers at {self.address}; start one with `agentd serve`, "
-                        f"or check the address and TLS settings ({reason})"
-                    ) from None
+                    nobody = self._NOBODY_THERE.format(self.address)
+                    raise Unreachable(f"{nobody}, or check the address and TLS settings ({reason})") from None
                 time.sleep(0.05)
                 # The call above fails at once and says why, but older gRPC reconnects only while a call waits.
                 with contextlib.suppress(grpc.RpcError):
                     self._health(b"", timeout=deadline - time.monotonic(), wait_for_ready=True)
+
+    def close(self) -> None:
+        self.closed = True
+        self._channel.close()
+
+    def _is_an_answer(self, error: grpc.RpcError) -> bool:
+        """Whether a health check that failed in this way still shows that the server is up."""
+        return False
+
+    def _check_open(self) -> None:
+        if self.closed:
+            raise WrongState("the host is closed")
+
+
+class Connection(Link):
+    _OPTIONS = KEEPALIVE_OPTIONS
+    _INSECURE_VARIABLE = "AGENTD_INSECURE"
+    _NOBODY_THERE = "no daemon answers at {}; start one with `agentd serve`"
+
+    @cached_property
+    def _methods(self) -> dict[str, Any]:
+        return {
+            method.name: (self._channel.stream_stream if method.client_streaming else self._channel.unary_unary)(
+                f"/{SERVICE.full_name}/{method.name}",
+                getattr(pb, method.input_type.name).SerializeToString,
+                getattr(pb, method.output_type.name).FromString,
+            )
+            for method in SERVICE.methods
+        }
 
     def read(self, method: str, request: Any) -> Any:
         """A call that changes nothing, and so may be tried again."""
@@ -133,17 +162,9 @@ class Connection:
             return Unreachable(f"lost the daemon at {self.address} ({error.details()})")
         return BY_STATUS.get(status, AgentError)(error.details())
 
-    def close(self) -> None:
-        self.closed = True
-        self._channel.close()
-
     def _call(self, method: str, request: Any) -> Any:
         self._check_open()
         try:
             return self._methods[method](request, timeout=self.timeout, metadata=self._metadata)
         except grpc.RpcError as error:
             raise self.error(error) from None
-
-    def _check_open(self) -> None:
-        if self.closed:
-            raise WrongState("the host is closed")
