@@ -9,6 +9,7 @@ from harness import judging, terminal
 from harness.compare.cli import compare
 from harness.report.cli import report
 from harness.reproduce import cli as reproduce
+from harness.serve_command import serve_env
 from harness.terminal import Json, Server, Store, open_host, print_json
 from harness.train_command import train
 
@@ -25,6 +26,7 @@ app.command("watch")(judging.watch)
 app.command()(train)
 app.command()(compare)
 app.command()(report)
+app.command()(serve_env)
 app.add_typer(reproduce.app, name="reproduce")
 
 
@@ -38,7 +40,7 @@ def list_envs(json: Json = False) -> None:
     rows = [(name, short.id, f"{short.steps:,}", short.envs) for name, short in SHORT_NAMES.items()]
     terminal.print_table("", ["name", "Gymnasium id", ">default --steps", ">default --envs"], rows)
     terminal.output.print(
-        "\n--env also takes any Gymnasium id (CartPole-v1), module:Id or file.py:factory. "
+        "\n--env also takes any Gymnasium id (CartPole-v1), module:Id, file.py:factory or grpc://HOST:PORT. "
         "Those train for 100,000 steps on one environment by default. "
         "Atari games (ALE/Asterix-v5) need the atari extra."
     )

@@ -16,12 +16,14 @@ from harness.statistics import Interval, mean_interval
 @dataclass(frozen=True)
 class Evaluation:
     env: str
+    served: str | None
     agent: str
     version: int | None
     algorithm: str
     shipped: bool
     trained_steps: int
-    seed: int
+    seed: int | None
+    """None where the environment is not known to obey one."""
     returns: list[float]
     lengths: list[int]
     mean_return: float
@@ -46,19 +48,18 @@ def check_fit(agent: Agent, task: Task, env: Environment) -> None:
         raise InvalidInput(f"this agent does not fit {task.name}: {error}; {advice}") from None
 
 
-def own_agents(host: Host, task: Task) -> list[str]:
-    return [agent.name for agent in host.agents() if agent.env == task.label and not agent.shipped]
-
-
-def choose_agent(host: Host, task: Task, reference: str | None) -> Agent:
-    """Never guesses among the user's agents: with no reference, it is the shipped one or none."""
-    if reference is not None:
-        return host.agent(reference)
-    if any(agent.shipped and agent.name == task.label for agent in host.agents()):
-        return host.agent(task.label)
-    own = own_agents(host, task)
-    advice = f"pass --agent (yours: {', '.join(own)})" if own else f"train one with `harness train --env {task.name}`"
-    raise NotFound(f"no policy ships for {task.name}; {advice}")
+def choose_agent(host: Host, task: Task, env: Environment, reference: str | None) -> tuple[Agent, list[str]]:
+    """With the user's other agents for this task. With no reference, it is the shipped one or none: never a guess."""
+    agents, labels = host.agents(), {task.label, env.served or task.label}
+    own = [agent.name for agent in agents if agent.env in labels and not agent.shipped]
+    if reference is None:
+        reference = next((agent.name for agent in agents if agent.shipped and agent.name in labels), None)
+    if reference is None:
+        train = f"train one with `harness train --env {task.name}`"
+        advice = f"pass --agent (yours: {', '.join(own)})" if own else train
+        raise NotFound(f"no policy ships for {task.name}; {advice}")
+    chosen = host.agent(reference)
+    return chosen, [name for name in own if name != chosen.name]
 
 
 def evaluate(
@@ -87,12 +88,13 @@ def evaluate(
     returns, info, capped = [episode.score for episode in played], stream.info, envs[0].is_capped
     return Evaluation(
         env=task.name,
+        served=envs[0].served,
         agent=agent.reference,
         version=info.version,
         algorithm=info.spec.algorithm,
         shipped=info.shipped,
         trained_steps=info.stats.steps,
-        seed=seed,
+        seed=seed if envs[0].is_repeatable else None,
         returns=returns,
         lengths=[episode.length for episode in played],
         mean_return=statistics.fmean(returns),

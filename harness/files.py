@@ -1,6 +1,7 @@
 """The plain files in which results are kept: folders, JSON documents and CSV."""
 
 import csv
+import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator
@@ -61,6 +62,10 @@ def replace(path: Path, content: bytes) -> Path:
             os.fsync(file.fileno())
         draft.replace(path)
     return path
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def encode(document: Document) -> bytes:

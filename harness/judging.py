@@ -165,8 +165,7 @@ def _play(
         instances = [stack.enter_context(filmed(task, video))] if video else []
         instances += stack.enter_context(evaluation.environments(task, count - len(instances)))
         host = stack.enter_context(connect())
-        judged = evaluation.choose_agent(host, task, agent)
-        others = [name for name in evaluation.own_agents(host, task) if name != judged.name]
+        judged, others = evaluation.choose_agent(host, task, instances[0], agent)
         with progress.counting("Playing", episodes) as advance:
             return evaluation.evaluate(judged, task, instances, episodes, seed, advance, workers), others
 

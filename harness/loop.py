@@ -97,6 +97,13 @@ class _Rows:
         return [lane for lane, event in zip(lanes, events, strict=True) if event <= Event.STEP], reply
 
 
+def _overlap(envs: Sequence[Environment], lanes: list[int], actions: np.ndarray) -> None:
+    """Sends every remote environment its action before any is waited for."""
+    for row, lane in enumerate(lanes):
+        if send := envs[lane].send_ahead:
+            send(actions[row])
+
+
 def play(stream: LaneStream, envs: Sequence[Environment], seeds: Sequence[int], run_on: int = 0) -> Iterator[Episode]:
     """One episode for each seed, yielded as they finish. Those that reach the limit go `run_on` steps further."""
     return play_numbered(stream, envs, enumerate(seeds), run_on)
@@ -118,6 +125,7 @@ def play_numbered(
         begin(lane)
     while rows:
         lanes, reply = rows.send()
+        _overlap(envs, lanes, reply.actions)
         for row, lane in enumerate(lanes):
             episode = running[lane]
             try:
@@ -145,7 +153,9 @@ def learn(stream: LaneStream, envs: Sequence[Environment], seeds: Sequence[int],
     while rows:
         lanes, reply = rows.send()
         yield taken
-        for lane, action in zip(lanes[: steps - taken], reply.actions, strict=False):
+        lanes = lanes[: steps - taken]
+        _overlap(envs, lanes, reply.actions)
+        for lane, action in zip(lanes, reply.actions, strict=False):
             env = envs[lane]
             observation, reward, terminated, truncated, mask = env.step(action)
             lengths[lane] += 1

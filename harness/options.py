@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-Env = Annotated[str, typer.Option(help="A short name, a Gymnasium id, module:Id or file.py:factory.")]
+Env = Annotated[str, typer.Option(help="A short name, a Gymnasium id, module:Id, file.py:factory or grpc://HOST:PORT.")]
 EnvArgs = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="For the environment's constructor.")]
 Envs = Annotated[int | None, typer.Option(min=1, help="Environments that step together.")]
 MaxSteps = Annotated[

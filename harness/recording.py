@@ -1,8 +1,6 @@
 """A training run's own files: what it was, in run.json, and its curves, in two CSV files."""
 
 import csv
-import hashlib
-import json
 import platform
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
@@ -76,10 +74,6 @@ def read(folder: Path) -> Run:
     return Run(files.read_document(folder / RUN, About), _rows(folder / PROGRESS), _rows(folder / EVALUATIONS))
 
 
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
-
-
 class Recorder(Watcher):
     """Writes in `folder` or, with `is_shared`, in a folder of the agent's own inside it."""
 
@@ -116,7 +110,7 @@ class Recorder(Watcher):
             with files.writing(self.folder):
                 for folder in (self.folder.parent, self.folder):
                     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.folder /= f"{agent.name}-{digest([identity, agent.spec.labels])}"
+            self.folder /= f"{agent.name}-{files.digest([identity, agent.spec.labels])}"
         if steps >= goal:
             return
         lock = filelock.FileLock(files.make_folder(self.folder) / ".lock")

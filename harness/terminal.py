@@ -1,6 +1,7 @@
-"""The harness's one link to agentd: hosts, simulated runs, and the conventions that both commands share."""
+"""The harness's one link to agentd: hosts, simulated runs, the rules for servers, and both commands' conventions."""
 
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from agentd.terminal import (
@@ -38,6 +39,7 @@ __all__ = [
     "printable",
     "run",
     "say",
+    "server_rules",
     "simulation",
 ]
 
@@ -46,6 +48,13 @@ def default_store() -> Path:
     from agentd.folders import default_root
 
     return default_root()
+
+
+def server_rules() -> tuple[ModuleType, ModuleType, ModuleType]:
+    """The daemon's `access`, `listening` and `logs`. Imported late, since `--help` should not wait for gRPC."""
+    from agentd.server import access, listening, logs
+
+    return access, listening, logs
 
 
 def simulation(algorithm: str, settings: dict[str, Any], model: Any) -> Any:

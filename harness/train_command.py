@@ -72,6 +72,8 @@ def train(
         )
     else:
         single_run.print_training(outcome, kept, command)
+    if not outcome.repeatable:
+        terminal.say(progress.unseeded_note(task.name))
     if outcome.interrupted:
         raise typer.Exit(130)
 

@@ -70,6 +70,7 @@ class Outcome:
     warning: str | None
     evaluations: list[Checkup]
     interrupted: bool
+    repeatable: bool
 
 
 class Watcher:
@@ -103,8 +104,9 @@ def train(host: Host, plan: Plan, watchers: Sequence[Watcher], should_stop: Call
 
 def create(host: Host, plan: Plan, name: str, env: Environment) -> Agent:
     spaces = env.observation_space, env.action_space
-    settings = {"schedule_steps": plan.first_goal, **plan.task.settings, **plan.settings}
-    recipe, labels = plan.recipe or "tuned", _labels(plan.task)
+    defaults = (Task(env.served) if env.served else plan.task).settings
+    settings = {"schedule_steps": plan.first_goal, **defaults, **plan.settings}
+    recipe, labels = plan.recipe or "tuned", _labels(plan.task, env)
     host.create(name, plan.algorithm, *spaces, seed=plan.seed or 0, recipe=recipe, settings=settings, labels=labels)
     return host.agent(f"{name}@latest")
 
@@ -122,8 +124,10 @@ def impossible_values(steps: float, mean_q: float | None, value_bound: float | N
     )
 
 
-def _labels(task: Task) -> dict[str, str]:
-    return {"env": task.label} | ({"env_args": json.dumps(task.arguments, sort_keys=True)} if task.arguments else {})
+def _labels(task: Task, env: Environment) -> dict[str, str]:
+    arguments = json.dumps(task.arguments, sort_keys=True) if task.arguments else None
+    labels = {"env": task.label, "env_args": arguments, "served": env.served}
+    return {key: text for key, text in labels.items() if text}
 
 
 def _open_agent(host: Host, plan: Plan, env: Environment, watchers: Sequence[Watcher]) -> tuple[Agent, int]:
@@ -143,7 +147,7 @@ def _open_agent(host: Host, plan: Plan, env: Environment, watchers: Sequence[Wat
         return create(host, plan, name, env), plan.first_goal
     if agent.info().shipped:
         raise InvalidInput(f"the name {name!r} is reserved for a shipped policy; choose another --agent")
-    if plan.agent is None and agent.spec.labels != _labels(task):
+    if plan.agent is None and agent.spec.labels != _labels(task, env):
         raise InvalidInput(f"{name} was trained with {agent.spec.labels}; name the agent to train with --agent")
     check_fit(agent, task, env)
     _check_agreement(agent, plan)
@@ -209,6 +213,7 @@ class _Run:
             warning=self._warning,
             evaluations=self._checkups,
             interrupted=self._taken < remaining,
+            repeatable=envs[0].is_repeatable,
         )
 
     def _begin(self, envs: list[Environment]) -> None:

@@ -80,12 +80,14 @@ class Daemon:
         self.start()
 
     def start(self):
-        flags = ["--listen", self.address, "--store", self.store, *self._flags]
         with self.log.open("w") as log:
-            self.process = subprocess.Popen(command("agentd", "serve", *flags), stderr=log)
+            self.process = subprocess.Popen(self.command(), stderr=log)
         wait_until(lambda: self.events("listening") or self.process.poll() is not None)
         assert self.process.poll() is None, self.log.read_text()
         self.address = self.events("listening")[0]["address"]
+
+    def command(self):
+        return command("agentd", "serve", "--listen", self.address, "--store", self.store, *self._flags)
 
     def events(self, name):
         lines = self.log.read_text().split("\n")[:-1]

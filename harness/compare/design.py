@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, V
 
 from agentd_client import InvalidInput, LimitExceeded
 from harness import options
+from harness.envs.task import Task
 
 MOST_RUNS = 10_000
 _FILE_BYTES = 2**20
@@ -93,7 +94,7 @@ def read(file: Path | None, flags: dict[str, Any]) -> Design:
         raise InvalidInput(_explain(error, file)) from None
     if file and not flags.get("env"):
         for entry in design.env:
-            if ".py:" in entry.name:
+            if Task(entry.name).is_file:
                 entry.name = str(file.parent / Path(entry.name).expanduser())
     return design
 

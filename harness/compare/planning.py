@@ -13,8 +13,9 @@ from harness.compare.design import MOST_RUNS, AlgoEntry, Design, EnvEntry
 from harness.compare.records import Cell, Comparison, Setup
 from harness.envs.task import Task
 from harness.evaluation import environments
-from harness.recording import digest
-from harness.terminal import open_host
+from harness.files import digest
+from harness.report.progress import unseeded_note
+from harness.terminal import open_host, say
 
 
 class _Variant(NamedTuple):
@@ -71,7 +72,9 @@ def _cells(design: Design, entry: EnvEntry, variants: Sequence[_Variant], device
     task = Task.named(entry.name, design.env_args | entry.env_args, entry.max_steps or design.max_steps)
     own = entry.env_args | entry.model_dump(include={"max_steps", "steps"}, exclude_none=True)
     with environments(task, 1) as (env,):
-        source = source_of(task.name)
+        content = env.identity or source_of(task.name)
+        if not env.is_repeatable:
+            say(unseeded_note(task.name))
         for variant in variants:
             wanted = training.Plan(
                 task,
@@ -88,7 +91,7 @@ def _cells(design: Design, entry: EnvEntry, variants: Sequence[_Variant], device
             setup = Setup(
                 env=task.label,
                 env_args=task.arguments,
-                env_digest=source and digest(source),
+                env_digest=content and digest(content),
                 max_steps=task.max_steps,
                 algorithm=spec.algorithm,
                 recipe=spec.recipe,

@@ -47,7 +47,7 @@ class Cell(files.Record):
         """Named after the whole setup, so that a run with any other is never taken for this one."""
         setup = self.setup
         name = slug(f"{Task(setup.env).slug}-{setup.algorithm}")
-        return Path("runs", f"{name}-{recording.digest(setup.model_dump())}", f"seed-{seed}")
+        return Path("runs", f"{name}-{files.digest(setup.model_dump())}", f"seed-{seed}")
 
 
 class Comparison(files.Document):

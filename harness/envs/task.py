@@ -17,12 +17,15 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.wrappers import TimeLimit
 
-from agentd_client import AgentError, InvalidInput, limits
+from agentd_client import AgentError, InvalidInput, TimedOut, Unreachable, limits
 from harness.envs import atari, minatar
 from harness.envs.names import SHORT_NAMES, ShortName
 
 # Episodes of an environment that has no time limit are cut here.
 STEP_CAP = 10_000
+_ADDRESS_PREFIXES = ("grpc://", "tls://", "unix:")
+# A lost server is no fault of the episode, so no loop may take it for one.
+_LOST = (Unreachable, TimedOut)
 
 
 class EnvironmentFailed(AgentError):
@@ -30,27 +33,46 @@ class EnvironmentFailed(AgentError):
 
     def __init__(self, doing: str, error: Exception) -> None:
         frame = traceback.extract_tb(error.__traceback__)[-1]
-        super().__init__(f"{doing}: {type(error).__name__}: {error} ({frame.filename}:{frame.lineno})")
+        traced = f"{type(error).__name__}: {error} ({frame.filename}:{frame.lineno})"
+        super().__init__(f"{doing}: {error if isinstance(error, AgentError) else traced}")
 
 
 class Spectator(gym.Wrapper):
     """A wrapper that changes nothing about the task."""
 
 
+def reward_of(given: Any) -> float:
+    return float(given.item() if hasattr(given, "item") else given)
+
+
+def lift_time_limit(env: gym.Env) -> int | None:
+    """Lets episodes run on past the limit, and says what it was."""
+    lifted = []
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, TimeLimit):
+            lifted.append(env._max_episode_steps)
+            env._max_episode_steps = math.inf  # type: ignore[assignment]
+        env = env.env
+    return min(lifted, default=None)
+
+
 class Environment:
     """An environment whose time limit the harness applies itself, so that it can run on past it."""
+
+    is_repeatable = True
+    served: str | None = None
+    """What a remote environment's server calls it. To be compared and shown, never made."""
+    identity: str | None = None
+    """All that a remote environment's server tells of it, since its address alone may come to mean another."""
+    send_ahead: Callable[[Any], None] | None = None
+    """Starts the next `step`, where steps of several environments can overlap."""
 
     def __init__(self, env: gym.Env, max_steps: int | None) -> None:
         self.env = env
         self.observation_space, self.action_space = env.observation_space, env.action_space
-        limits, layer = [], env
-        while isinstance(layer, gym.Wrapper):
-            if isinstance(layer, TimeLimit):
-                limits.append(layer._max_episode_steps)
-                layer._max_episode_steps = math.inf  # type: ignore[assignment]
-            layer = layer.env
-        self.limit: int = max_steps or min(limits, default=STEP_CAP)
-        self.is_capped = bool(max_steps or not limits)
+        own_limit = lift_time_limit(env)
+        self.limit: int = max_steps or own_limit or STEP_CAP
+        self.is_capped = bool(max_steps or not own_limit)
         self._takes_masks = not isinstance(env.action_space, gym.spaces.Box)
 
     def reset(self, seed: int | None) -> tuple[Any, Any]:
@@ -58,15 +80,18 @@ class Environment:
         try:
             observation, info = self.env.reset(seed=seed)
             return observation, info.get("action_mask") if self._takes_masks else None
+        except _LOST:
+            raise
         except Exception as error:
             raise EnvironmentFailed("the environment's reset failed", error) from None
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Any]:
         try:
             observation, reward, terminated, truncated, info = self.env.step(action)
-            reward = float(reward.item() if hasattr(reward, "item") else reward)
             mask = info.get("action_mask") if self._takes_masks else None
-            return observation, reward, bool(terminated), bool(truncated), mask
+            return observation, reward_of(reward), bool(terminated), bool(truncated), mask
+        except _LOST:
+            raise
         except Exception as error:
             raise EnvironmentFailed("the environment's step failed", error) from None
 
@@ -76,7 +101,7 @@ class Environment:
 
 @dataclass(frozen=True)
 class Task:
-    """A short name, a Gymnasium id, module:Id or file.py:factory, with the constructor's arguments."""
+    """A short name, a Gymnasium id, module:Id, file.py:factory or a server's address, with its arguments."""
 
     name: str
     arguments: dict[str, Any] = field(default_factory=dict)
@@ -94,6 +119,14 @@ class Task:
         return next((name for name, short in SHORT_NAMES.items() if short.id == identifier), self.name)
 
     @property
+    def is_remote(self) -> bool:
+        return self.name.lower().startswith(_ADDRESS_PREFIXES)
+
+    @property
+    def is_file(self) -> bool:
+        return ".py:" in self.name and not self.is_remote
+
+    @property
     def is_atari(self) -> bool:
         return self.name.removeprefix("ale_py:").startswith(atari.PREFIX)
 
@@ -108,9 +141,17 @@ class Task:
 
     @property
     def slug(self) -> str:
-        return slug(Path(self.name).name.replace(".py:", ":") if ".py:" in self.name else self.label)
+        return slug(Path(self.name).name.replace(".py:", ":") if self.is_file else self.label)
 
     def make(self) -> Environment:
+        if self.is_remote:
+            from harness.envs.remote.environment import RemoteEnvironment
+
+            return RemoteEnvironment(self)
+        return Environment(self.build(), self.max_steps)
+
+    def build(self) -> gym.Env:
+        """A local environment as its author made it, with its time limit in place."""
         try:
             env = self._factory()(**self.arguments)
         except AgentError:
@@ -119,7 +160,7 @@ class Task:
             raise EnvironmentFailed(f"cannot make {self.name}", error) from None
         if not isinstance(env, gym.Env):
             raise InvalidInput(f"{self.name} gave a {type(env).__name__}, not a gymnasium.Env")
-        return Environment(env, self.max_steps)
+        return env
 
     @contextmanager
     def instances(self, count: int) -> Iterator[list[Environment]]:

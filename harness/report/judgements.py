@@ -24,7 +24,9 @@ def print_evaluation(result: Evaluation, others: Sequence[str], *, in_full: bool
     who = f"the shipped policy {name}" if result.shipped else _reference(name, result.version)
     episodes = len(result.returns)
     say(f"Agent: {who} ({result.algorithm}, {result.trained_steps:,} steps)", output)
-    say(f"Environment: {result.env}, {_counted(episodes, 'episode')}, seed {result.seed}", output)
+    where = f"{result.served} at {result.env}" if result.served else result.env
+    seed = "which may not repeat" if result.seed is None else f"seed {result.seed}"
+    say(f"Environment: {where}, {_counted(episodes, 'episode')}, {seed}", output)
     if others:
         say(f"Your agents for {result.env}, for --agent: {', '.join(others)}", output)
     output.print()

@@ -28,6 +28,10 @@ def counting(description: str, total: int) -> Iterator[Callable[..., None]]:
         yield lambda amount=1: progress.advance(bar, amount)
 
 
+def unseeded_note(env: str) -> str:
+    return f"note: {env} is not known to obey seeds, so the same command may give other results"
+
+
 class TrainingProgress(Watcher):
     def __init__(self) -> None:
         self._live = Live(console=messages, auto_refresh=False, transient=True)

@@ -1,0 +1,93 @@
+"""Values of Gymnasium spaces to and from a step's map of tensors."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from agentd_client import InvalidInput
+from agentd_client.layout import Layout, Part
+from harness.envs.remote.tensors import Slot
+
+
+class Codec:
+    """One tensor for each part of a space."""
+
+    def __init__(self, space: Space, slots: Sequence[Slot], field: str) -> None:
+        self.space, self.slots, self._field = space, slots, field
+        self._layout = Layout(space)
+        self.parts = self._layout.parts
+        self._is_box = isinstance(space, spaces.Box)
+
+    def write(self, tensors: Any, value: Any) -> None:
+        part = self.parts[0]
+        if self._is_box and type(value) is np.ndarray and value.dtype == part.dtype and value.shape == part.shape:
+            self._write_parts(tensors, (value,))
+        else:
+            self._write_parts(tensors, [rows[0, ...] for rows in self._layout.pack([value], self._field)])
+
+    def _write_parts(self, tensors: Any, arrays: Sequence[np.ndarray]) -> None:
+        for slot, array in zip(self.slots, arrays, strict=True):
+            slot.write(tensors, array)
+
+    def read_observation(self, tensors: Any) -> Any:
+        """A Discrete one is a Python int, as Gymnasium's own environments give."""
+        if self._is_box:
+            return self.slots[0].read(tensors).astype(self.parts[0].dtype, copy=False)
+        arrays = (slot.read(tensors).astype(part.dtype) for slot, part in zip(self.slots, self.parts, strict=True))
+        return _assemble(self.space, arrays, int)
+
+    def read_action(self, tensors: Any) -> Any:
+        """Refuses one outside the space, as the protocol asks. A Discrete one is a NumPy integer, as agents give."""
+        arrays = [_within(slot.read(tensors), part) for slot, part in zip(self.slots, self.parts, strict=True)]
+        if len(tensors) > len(arrays):
+            raise InvalidInput(f"no action has the uid {min(set(tensors) - {slot.uid for slot in self.slots})}")
+        return arrays[0] if self._is_box else _assemble(self.space, iter(arrays), lambda array: array[()])
+
+
+class JoinedCodec(Codec):
+    """Several action tensors as one flat vector, since an agent's action has a single part."""
+
+    def _write_parts(self, tensors: Any, arrays: Sequence[np.ndarray]) -> None:
+        pieces = np.split(arrays[0], np.cumsum([slot.size for slot in self.slots[:-1]]))
+        super()._write_parts(tensors, [one.reshape(slot.shape) for one, slot in zip(pieces, self.slots, strict=True)])
+
+
+class MaskCodec:
+    """`info["action_mask"]`: one flag for each action, or Gymnasium's tuple of flags for each dimension."""
+
+    def __init__(self, space: Space, whole: Slot, by_dimension: Slot | None) -> None:
+        self._counts, self._whole, self._by_dimension = Part.of(space).counts.ravel(), whole, by_dimension
+        self.slots = [slot for slot in (whole, by_dimension) if slot]
+
+    def write(self, tensors: Any, mask: Any) -> None:
+        """The form that is not in use stays empty."""
+        is_split = self._by_dimension and isinstance(mask, tuple) and any(map(np.ndim, mask))
+        flags = np.ravel(() if mask is None else np.concatenate(mask) if is_split else mask)
+        if ((flags != 0) & (flags != 1)).any():
+            raise InvalidInput("action mask must hold only 0 and 1")
+        for slot in self.slots:
+            slot.write(tensors, flags if slot is (self._by_dimension if is_split else self._whole) else flags[:0])
+
+    def read(self, tensors: Any) -> dict[str, Any]:
+        if (flags := self._whole.read(tensors)).size:
+            return {"action_mask": flags.astype(np.int8)}
+        if self._by_dimension and (flags := self._by_dimension.read(tensors)).size:
+            return {"action_mask": tuple(np.split(flags, self._counts.cumsum()[:-1]))}
+        return {}
+
+
+def _within(array: np.ndarray, part: Part) -> np.ndarray:
+    low, high = part.bounds
+    if np.count_nonzero((low <= array) & (array <= high)) < part.size:
+        raise InvalidInput(f"the action {array.tolist()!s:.200} is not in {part.space}")
+    return array.astype(part.dtype, copy=False)
+
+
+def _assemble(space: Space, arrays: Iterator[np.ndarray], to_scalar: Any) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _assemble(child, arrays, to_scalar) for key, child in space.spaces.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_assemble(child, arrays, to_scalar) for child in space.spaces)
+    return to_scalar(next(arrays)) if isinstance(space, spaces.Discrete) else next(arrays)
