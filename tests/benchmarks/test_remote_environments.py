@@ -14,7 +14,7 @@ from harness.envs.remote import RemoteEnv
 
 STEPS = 2000
 # The sizes of Hopper's messages.
-REQUEST, RESPONSE = bytes(32), bytes(144)
+REQUEST, RESPONSE = bytes(32), bytes(142)
 
 
 def echo(ports):

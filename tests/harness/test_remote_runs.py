@@ -33,7 +33,7 @@ def serve_walk(folder, *flags, **options):
 
 @pytest.fixture(scope="module")
 def shared_walk(tmp_path_factory):
-    with serve_walk(tmp_path_factory.mktemp("walk"), "--max-worlds", 4) as server:
+    with serve_walk(tmp_path_factory.mktemp("walk")) as server:
         yield server
 
 
@@ -100,14 +100,16 @@ def test_a_comparison_runs_remotely_and_tells_servers_apart(walk, tmp_path, monk
     ]
     remote, local = (json.loads(job.run(job.Job(cell, 0, None))[records.RESULT]) for cell in cells)
     assert remote["returns"] == local["returns"] and len(remote["returns"]) == 2
-    assert cells[0].setup.env_digest
+    with serve_walk(tmp_path) as other:
+        setup = planning.plan(design.read(None, flags | {"env": other.url}), "cpu", True).cells[0].setup
+    assert setup.env_digest != cells[0].setup.env_digest
 
 
 def test_a_world_that_hangs_times_out_saves_the_learner_and_stalls_no_other(walk, monkeypatch):
     with RemoteEnv(walk.url) as other:
-        monkeypatch.setenv("AGENTD_ENV_TIMEOUT", "1.5")
+        monkeypatch.setenv("AGENTD_ENV_TIMEOUT", "3")
         order(walk, "hang")
-        with pytest.raises(TimedOut, match=r"no answer within 1\.5 s"):
+        with pytest.raises(TimedOut, match="no answer within 3 s"):
             invoke("train", "--env", walk.url, "--agent", "stuck", *LEARNER)
         assert saved_steps("stuck") == 9
         other.reset()

@@ -160,6 +160,8 @@ class Connection(Link):
         # A proxy whose replica died resets the stream, which gRPC reports as INTERNAL.
         if status in (Unreachable.status, "CANCELLED") or "RST_STREAM" in str(error.details()):
             return Unreachable(f"lost the daemon at {self.address} ({error.details()})")
+        if status == "UNIMPLEMENTED":
+            return AgentError(f"the server at {self.address} is no daemon, or an older one ({error.details()})")
         return BY_STATUS.get(status, AgentError)(error.details())
 
     def _call(self, method: str, request: Any) -> Any:

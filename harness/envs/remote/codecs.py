@@ -1,6 +1,8 @@
 """Values of Gymnasium spaces to and from a step's map of tensors."""
 
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -16,16 +18,20 @@ class Codec:
 
     def __init__(self, space: Space, slots: Sequence[Slot], field: str) -> None:
         self.space, self.slots, self._field = space, slots, field
-        self._layout = Layout(space)
-        self.parts = self._layout.parts
+        self.parts = Layout(space).parts
         self._is_box = isinstance(space, spaces.Box)
 
     def write(self, tensors: Any, value: Any) -> None:
-        part = self.parts[0]
-        if self._is_box and type(value) is np.ndarray and value.dtype == part.dtype and value.shape == part.shape:
-            self._write_parts(tensors, (value,))
-        else:
-            self._write_parts(tensors, [rows[0, ...] for rows in self._layout.pack([value], self._field)])
+        arrays = []
+        for part in self.parts:
+            try:
+                given = reduce(operator.getitem, part.path, value)
+            except (LookupError, TypeError):
+                raise InvalidInput(f"{self._field} has no part {part.name!r}") from None
+            is_exact = type(given) is np.ndarray and given.dtype == part.dtype and given.shape == part.shape
+            is_ready = is_exact and type(part.space) is spaces.Box
+            arrays.append(given if is_ready else part.check([given], self._field)[0, ...])
+        self._write_parts(tensors, arrays)
 
     def _write_parts(self, tensors: Any, arrays: Sequence[np.ndarray]) -> None:
         for slot, array in zip(self.slots, arrays, strict=True):
@@ -40,10 +46,22 @@ class Codec:
 
     def read_action(self, tensors: Any) -> Any:
         """Refuses one outside the space, as the protocol asks. A Discrete one is a NumPy integer, as agents give."""
-        arrays = [_within(slot.read(tensors), part) for slot, part in zip(self.slots, self.parts, strict=True)]
+        arrays = []
+        for slot, part, lows, highs in self._bounded_parts:
+            array = slot.read(tensors)
+            # An action has few numbers, and Python compares those sooner than NumPy gets going.
+            values = array.ravel().tolist()
+            if not (all(map(operator.le, lows, values)) and all(map(operator.le, values, highs))):
+                raise InvalidInput(f"the action {values!s:.200} is not in {part.space}")
+            arrays.append(array.astype(part.dtype, copy=False))
         if len(tensors) > len(arrays):
             raise InvalidInput(f"no action has the uid {min(set(tensors) - {slot.uid for slot in self.slots})}")
         return arrays[0] if self._is_box else _assemble(self.space, iter(arrays), lambda array: array[()])
+
+    @cached_property
+    def _bounded_parts(self) -> list[tuple[Slot, Part, list[float], list[float]]]:
+        pairs = zip(self.slots, self.parts, strict=True)
+        return [(slot, part, part.bounds[0].ravel().tolist(), part.bounds[1].ravel().tolist()) for slot, part in pairs]
 
 
 class JoinedCodec(Codec):
@@ -78,14 +96,7 @@ class MaskCodec:
         return {}
 
 
-def _within(array: np.ndarray, part: Part) -> np.ndarray:
-    low, high = part.bounds
-    if np.count_nonzero((low <= array) & (array <= high)) < part.size:
-        raise InvalidInput(f"the action {array.tolist()!s:.200} is not in {part.space}")
-    return array.astype(part.dtype, copy=False)
-
-
-def _assemble(space: Space, arrays: Iterator[np.ndarray], to_scalar: Any) -> Any:
+def _assemble(space: Space, arrays: Iterator[np.ndarray], to_scalar: Callable[[np.ndarray], Any]) -> Any:
     if isinstance(space, spaces.Dict):
         return {key: _assemble(child, arrays, to_scalar) for key, child in space.spaces.items()}
     if isinstance(space, spaces.Tuple):

@@ -122,12 +122,12 @@ def _group(slots: list[Slot], each: list[Space]) -> Space:
 
 
 def _bounds(slot: Slot) -> tuple[np.ndarray, np.ndarray]:
-    low, high = False, True
-    if slot.dtype.kind != "b":
-        stated = tensor_spec_utils.bounds(slot.spec)
-        is_integer = slot.dtype.kind != "f"
-        low = stated.min if is_integer or slot.spec.min.WhichOneof("payload") else -np.inf  # type: ignore[assignment]
-        high = stated.max if is_integer or slot.spec.max.WhichOneof("payload") else np.inf  # type: ignore[assignment]
+    if slot.dtype.kind == "b":
+        return np.zeros(slot.shape, bool), np.ones(slot.shape, bool)
+    # Where a spec has no bound, this gives the dtype's extreme.
+    stated, is_integer = tensor_spec_utils.bounds(slot.spec), slot.dtype.kind != "f"
+    low = stated.min if is_integer or slot.spec.min.WhichOneof("payload") else -np.inf
+    high = stated.max if is_integer or slot.spec.max.WhichOneof("payload") else np.inf
     return np.full(slot.shape, low, slot.dtype), np.full(slot.shape, high, slot.dtype)
 
 
