@@ -10,13 +10,15 @@ import numpy as np
 import pytest
 from dm_env_rpc.v1 import compliance, connection, dm_env_adaptor, error, tensor_spec_utils
 from dm_env_rpc.v1 import dm_env_rpc_pb2 as pb
-from dm_env_rpc.v1.tensor_utils import pack_tensor
+from dm_env_rpc.v1.tensor_utils import pack_tensor, unpack_tensor
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
 import environment_servers
 from agentd_client import InvalidInput
 from environment_servers import EnvironmentServer, medley
 from harness.envs.remote import RemoteEnv
+from harness.envs.remote.shortcut import Shortcut
+from harness.envs.remote.specs import specs_of, wire_known
 from support import invoke
 
 BAD_SETTINGS = {"env": pack_tensor("os:system"), "seed": pack_tensor(-1)}
@@ -137,6 +139,20 @@ def test_a_refused_action_changes_nothing(hopper):
             with pytest.raises(InvalidInput, match="action"):
                 env.step(action)
         assert data_equivalence(env.step([0, 0, 0]), expected, exact=True)
+
+
+def test_the_shortcuts_bytes_are_ordinary_messages():
+    observations, actions = gym.spaces.Box(0, 255, (90, 2), np.uint8), gym.spaces.Box(-1, 1, (2,))
+    shortcut = Shortcut.of(wire_known(specs_of(observations, actions), observations, actions))
+    observation, action = observations.sample(), actions.sample()
+    request, response = shortcut.request(action), shortcut.response(observation, -2.5)
+    sent = pb.EnvironmentRequest.FromString(request).step.actions
+    answered = pb.EnvironmentResponse.FromString(response).step.observations
+    assert [unpack_tensor(tensor).tolist() for tensor in sent.values()] == [action.tolist()]
+    assert [unpack_tensor(answered[uid]).tolist() for uid in (1, 2, 3)] == [observation.tolist(), -2.5, 1]
+    assert data_equivalence(shortcut.action_in(request), action, exact=True)
+    assert data_equivalence(shortcut.outcome_in(response), (observation, -2.5), exact=True)
+    assert shortcut.request(action.astype(float)) is None and shortcut.outcome_in(response[:-1] + b"\x7f") is None
 
 
 def test_a_client_chooses_only_a_seed(hopper):

@@ -19,7 +19,12 @@ class Codec:
     def __init__(self, space: Space, slots: Sequence[Slot], field: str) -> None:
         self.space, self.slots, self._field = space, slots, field
         self.parts = Layout(space).parts
-        self._is_box = isinstance(space, spaces.Box)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a value is one array, whose bytes travel as they are."""
+        slot = self.slots[0]
+        return isinstance(self.space, spaces.Box) and slot.is_copied and slot.dtype == self.space.dtype
 
     def write(self, tensors: Any, value: Any) -> None:
         arrays = []
@@ -39,29 +44,28 @@ class Codec:
 
     def read_observation(self, tensors: Any) -> Any:
         """A Discrete one is a Python int, as Gymnasium's own environments give."""
-        if self._is_box:
-            return self.slots[0].read(tensors).astype(self.parts[0].dtype, copy=False)
-        arrays = (slot.read(tensors).astype(part.dtype) for slot, part in zip(self.slots, self.parts, strict=True))
+        pairs = zip(self.slots, self.parts, strict=True)
+        arrays = (slot.read(tensors).astype(part.dtype, copy=False) for slot, part in pairs)
         return _assemble(self.space, arrays, int)
 
     def read_action(self, tensors: Any) -> Any:
         """Refuses one outside the space, as the protocol asks. A Discrete one is a NumPy integer, as agents give."""
-        arrays = []
-        for slot, part, lows, highs in self._bounded_parts:
-            array = slot.read(tensors)
-            # An action has few numbers, and Python compares those sooner than NumPy gets going.
-            values = array.ravel().tolist()
-            if not (all(map(operator.le, lows, values)) and all(map(operator.le, values, highs))):
-                raise InvalidInput(f"the action {values!s:.200} is not in {part.space}")
-            arrays.append(array.astype(part.dtype, copy=False))
+        arrays = [self.within_bounds(index, slot.read(tensors)) for index, slot in enumerate(self.slots)]
         if len(tensors) > len(arrays):
             raise InvalidInput(f"no action has the uid {min(set(tensors) - {slot.uid for slot in self.slots})}")
-        return arrays[0] if self._is_box else _assemble(self.space, iter(arrays), lambda array: array[()])
+        cast = (array.astype(part.dtype, copy=False) for array, part in zip(arrays, self.parts, strict=True))
+        return _assemble(self.space, cast, lambda array: array[()])
+
+    def within_bounds(self, index: int, action: np.ndarray) -> np.ndarray:
+        # An action has few numbers, and Python compares those sooner than NumPy gets going.
+        (lows, highs), values = self._bounds[index], action.ravel().tolist()
+        if not (all(map(operator.le, lows, values)) and all(map(operator.le, values, highs))):
+            raise InvalidInput(f"the action {values!s:.200} is not in {self.parts[index].space}")
+        return action
 
     @cached_property
-    def _bounded_parts(self) -> list[tuple[Slot, Part, list[float], list[float]]]:
-        pairs = zip(self.slots, self.parts, strict=True)
-        return [(slot, part, part.bounds[0].ravel().tolist(), part.bounds[1].ravel().tolist()) for slot, part in pairs]
+    def _bounds(self) -> list[list[list[float]]]:
+        return [[bound.ravel().tolist() for bound in part.bounds] for part in self.parts]
 
 
 class JoinedCodec(Codec):

@@ -64,7 +64,7 @@ class EnvironmentLink(Link):
             raise self.unusable(f"its description is not valid: {error.errors()[0]['msg']}") from None
 
     def process(self, requests: Iterator[bytes]) -> Any:
-        method: Any = self._channel.stream_stream(f"/{SERVICE}/Process", None, pb.EnvironmentResponse.FromString)
+        method: Any = self._channel.stream_stream(f"/{SERVICE}/Process")
         return method(requests, metadata=self._metadata)
 
     def error(self, error: grpc.RpcError) -> AgentError:

@@ -7,10 +7,10 @@ import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import grpc
-from dm_env_rpc.v1 import dm_env_rpc_pb2 as pb
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
@@ -20,6 +20,7 @@ from harness import terminal
 from harness.envs.remote import description
 from harness.envs.remote.link import SERVICE, TOKEN_VARIABLE
 from harness.envs.remote.session import Session
+from harness.envs.remote.shortcut import Shortcut
 from harness.envs.remote.specs import specs_of, wire_known
 from harness.envs.remote.worlds import Worlds
 from harness.envs.task import Task, lift_time_limit
@@ -90,11 +91,8 @@ def _handlers(task: Task, worlds: Worlds, tokens: Any) -> list[grpc.GenericRpcHa
 
         return handle
 
-    process = grpc.stream_stream_rpc_method_handler(
-        guarded(lambda requests: Session(worlds, specs, wiring).run(requests)),
-        pb.EnvironmentRequest.FromString,
-        pb.EnvironmentResponse.SerializeToString,
-    )
+    new_session = partial(Session, worlds, specs, wiring, Shortcut.of(wiring))
+    process: Any = grpc.stream_stream_rpc_method_handler(guarded(lambda requests: new_session().run(requests)))
     # As a stream, the call is refused before its request is read.
     describe: Any = grpc.stream_unary_rpc_method_handler(guarded(lambda requests: about.encode()))
     return [

@@ -9,13 +9,15 @@ import numpy as np
 from dm_env_rpc.v1 import dm_env_rpc_pb2 as pb
 from dm_env_rpc.v1 import tensor_utils
 from dm_env_rpc.v1.extensions import properties_pb2
+from google.protobuf.message import DecodeError
 
 from agentd_client import AgentError, InvalidInput, NotFound, WrongState
 from harness.envs.remote.description import FRAME_PROPERTY, LIFT_SETTING
+from harness.envs.remote.shortcut import Shortcut
 from harness.envs.remote.specs import Wiring
 from harness.envs.remote.stream import Unimplemented
-from harness.envs.remote.worlds import World, Worlds
-from harness.envs.task import lift_time_limit, reward_of
+from harness.envs.remote.worlds import Outcome, World, Worlds
+from harness.envs.task import lift_time_limit
 
 log = logging.getLogger(__name__)
 
@@ -25,33 +27,53 @@ _INTEGERS = ("int8s", "int32s", "int64s", "uint8s", "uint32s", "uint64s")
 class Session:
     """Each kind of request has a method of its name, which fills in the answer."""
 
-    def __init__(self, worlds: Worlds, specs: pb.ActionObservationSpecs, wiring: Wiring) -> None:
-        self._worlds, self._specs, self._wiring = worlds, specs, wiring
+    def __init__(
+        self, worlds: Worlds, specs: pb.ActionObservationSpecs, wiring: Wiring, shortcut: Shortcut | None
+    ) -> None:
+        self._worlds, self._specs, self._wiring, self._shortcut = worlds, specs, wiring, shortcut
         self._uids = frozenset(wiring.observation_uids)
         self._world: World | None = None
 
-    def run(self, requests: Iterator[pb.EnvironmentRequest]) -> Iterator[pb.EnvironmentResponse]:
+    def run(self, requests: Iterator[bytes]) -> Iterator[bytes]:
         try:
             for request in requests:
-                yield self._answer(request)
+                yield self._answer_or_refuse(request)
         finally:
             self._worlds.forget(self)
 
-    def _answer(self, request: pb.EnvironmentRequest) -> pb.EnvironmentResponse:
-        response, kind = pb.EnvironmentResponse(), request.WhichOneof("payload")
+    def _answer_or_refuse(self, request: bytes) -> bytes:
         try:
-            if kind is None:
-                raise InvalidInput("the request is empty")
-            answer = getattr(response, kind)
-            answer.SetInParent()
-            getattr(self, f"_{kind}")(getattr(request, kind), answer)
-            return response
+            return self._usual_step(request) or self._answer(request)
         except AgentError as error:
             status, message = error.status, str(error)
         except (Exception, SystemExit) as error:
             log.exception("the environment failed")
             status, message = AgentError.status, f"{type(error).__name__}: {error}"
-        return pb.EnvironmentResponse(error={"code": grpc.StatusCode[status].value[0], "message": message})
+        refusal = {"code": grpc.StatusCode[status].value[0], "message": message}
+        return pb.EnvironmentResponse(error=refusal).SerializeToString()
+
+    def _usual_step(self, request: bytes) -> bytes | None:
+        world, shortcut = self._world, self._shortcut
+        if not (shortcut and world and world.is_running) or (action := shortcut.action_in(request)) is None:
+            return None
+        observation, reward, *_ = outcome = world.step(action)
+        if world.is_running and (usual := shortcut.response(observation, reward)):
+            return usual
+        response = pb.EnvironmentResponse()
+        self._report(outcome, response.step)
+        return response.SerializeToString()
+
+    def _answer(self, data: bytes) -> bytes:
+        try:
+            request, response = pb.EnvironmentRequest.FromString(data), pb.EnvironmentResponse()
+        except DecodeError:
+            raise InvalidInput("the request is no EnvironmentRequest") from None
+        if (kind := request.WhichOneof("payload")) is None:
+            raise InvalidInput("the request is empty")
+        answer = getattr(response, kind)
+        answer.SetInParent()
+        getattr(self, f"_{kind}")(getattr(request, kind), answer)
+        return response.SerializeToString()
 
     def _create_world(self, request: pb.CreateWorldRequest, answer: pb.CreateWorldResponse) -> None:
         settings = dict(request.settings)
@@ -87,32 +109,30 @@ class Session:
         self._worlds.destroy(request.world_name, self)
 
     def _step(self, request: pb.StepRequest, answer: pb.StepResponse) -> None:
-        world, wiring, wanted = self._joined(), self._wiring, frozenset(request.requested_observations[:])
+        world, wanted = self._joined(), frozenset(request.requested_observations)
         if not wanted <= self._uids:
             raise InvalidInput(f"no observation has the uid {min(wanted - self._uids)}")
-        if world.is_running:
-            action = wiring.action.read_action(request.actions)
-            # If the environment raises, its episode is over.
-            world.is_running = False
-            observation, reward, terminated, truncated, info = world.env.step(action)
-        else:
-            (observation, info), reward, terminated, truncated = world.start(), 0.0, False, False
+        outcome = world.step(self._wiring.action.read_action(request.actions)) if world.is_running else world.start()
+        self._report(outcome, answer)
+        for uid in self._uids - wanted:
+            del answer.observations[uid]
+
+    def _report(self, outcome: Outcome, answer: pb.StepResponse) -> None:
+        (observation, reward, terminated, truncated, info), wiring = outcome, self._wiring
         tensors = answer.observations
         try:
             wiring.observation.write(tensors, observation)
             if wiring.mask:
                 wiring.mask.write(tensors, info.get("action_mask"))
         except InvalidInput as error:
+            self._joined().interrupt(None)
             # The client did nothing wrong, and must not take this for a step that changed nothing.
             raise AgentError(str(error)) from None
-        for slot, value in ((wiring.reward, reward_of(reward)), (wiring.discount, 0.0 if terminated else 1.0)):
+        for slot, value in ((wiring.reward, reward), (wiring.discount, 0.0 if terminated else 1.0)):
             if slot:
                 tensors[slot.uid].doubles.array.append(value)
-        for uid in self._uids - wanted:
-            del tensors[uid]
         # With the discount, this tells all three endings apart: terminated, truncated, and both at once.
         answer.state = pb.INTERRUPTED if truncated else pb.TERMINATED if terminated else pb.RUNNING
-        world.is_running = not (terminated or truncated)
 
     def _extension(self, request: Any, answer: Any) -> None:
         asked = properties_pb2.PropertyRequest()

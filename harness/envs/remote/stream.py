@@ -8,6 +8,7 @@ from typing import Any
 
 import grpc
 from dm_env_rpc.v1 import dm_env_rpc_pb2 as pb
+from google.protobuf.message import DecodeError
 
 from agentd_client import AgentError, Unreachable
 from agentd_client.errors import BY_STATUS
@@ -37,15 +38,22 @@ class Stream:
 
     def ask(self, kind: str, **fields: Any) -> Any:
         self.send(pb.EnvironmentRequest(**{kind: fields}))
-        return self.receive(kind)
+        return self.parse(kind, self.receive())
 
-    def send(self, request: pb.EnvironmentRequest) -> None:
+    def send(self, request: pb.EnvironmentRequest | bytes) -> None:
         self.unanswered += 1
-        self._requests.put(request.SerializeToString())
+        self._requests.put(request if isinstance(request, bytes) else request.SerializeToString())
 
-    def receive(self, kind: str) -> Any:
-        """The oldest answer that is due. A refusal is raised, and leaves the stream open."""
-        response = self._next(self._link.timeout)
+    def receive(self) -> bytes:
+        """The oldest answer that is due."""
+        return self._next(self._link.timeout)
+
+    def parse(self, kind: str, answer: bytes) -> Any:
+        """A refusal is raised, and leaves the stream open."""
+        try:
+            response = pb.EnvironmentResponse.FromString(answer)
+        except DecodeError as error:
+            raise self._link.unusable(error) from None
         found = response.WhichOneof("payload")
         if found == kind:
             return getattr(response, kind)
@@ -64,7 +72,7 @@ class Stream:
         self._requests.put(None)
         self._call.cancel()
 
-    def _next(self, seconds: float) -> pb.EnvironmentResponse:
+    def _next(self, seconds: float) -> bytes:
         if not self.is_open:
             raise Unreachable(f"the connection to {self._link} has ended; make a new RemoteEnv")
         self._deadline = time.monotonic() + seconds

@@ -9,9 +9,12 @@ from typing import Any
 import gymnasium as gym
 
 from agentd_client import Busy, LimitExceeded, NotFound, WrongState
-from harness.envs.task import Task
+from harness.envs.task import Task, reward_of
 
 log = logging.getLogger(__name__)
+
+Outcome = tuple[Any, float, bool, bool, dict[str, Any]]
+"""As from Gymnasium's `step`."""
 
 
 @dataclass(eq=False)
@@ -31,9 +34,19 @@ class World:
         if seed is not None:
             self.seed = seed
 
-    def start(self) -> tuple[Any, dict[str, Any]]:
+    def start(self) -> Outcome:
         seed, self.seed = self.seed, None
-        return self.env.reset(seed=seed)
+        observation, info = self.env.reset(seed=seed)
+        self.is_running = True
+        return observation, 0.0, False, False, info
+
+    def step(self, action: Any) -> Outcome:
+        # If the environment raises, its episode is over.
+        self.is_running = False
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        outcome = observation, reward_of(reward), terminated, truncated, info
+        self.is_running = not (terminated or truncated)
+        return outcome
 
 
 class Worlds:
