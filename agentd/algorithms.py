@@ -199,8 +199,11 @@ def find(name: str) -> Algorithm:
     raise InvalidInput(f"unknown algorithm {name!r}; {_suggest(name, ALGORITHMS)}")
 
 
-def resolve(spec: AgentSpec) -> tuple[AgentSpec, type[Learner], Blueprint]:
-    """Checks a spec. Returns it with its algorithm and every setting filled in, and what it builds."""
+def resolve(spec: AgentSpec, *, stored: bool = False) -> tuple[AgentSpec, type[Learner], Blueprint]:
+    """Checks a spec. Returns it with its algorithm and every setting filled in, and what it builds.
+
+    A `stored` spec takes nothing from its recipe, which may have gained ingredients since.
+    """
     both = spec.observation_space, spec.action_space
     flagship = default_algorithm(*both)
     name, recipe = spec.algorithm.lower() or flagship, spec.recipe.lower() or recipes.NAMES[0]
@@ -218,7 +221,7 @@ def resolve(spec: AgentSpec) -> tuple[AgentSpec, type[Learner], Blueprint]:
 
     def validate(given: Mapping[str, Any]) -> Any:
         values = {
-            **family.recipe(recipe, spec.observation_space, given),
+            **({} if stored else family.recipe(recipe, spec.observation_space, given)),
             "members": algorithm.members,
             **algorithm.defaults,
             **(algorithm.paper_defaults if recipe == "paper" else {}),
@@ -229,7 +232,7 @@ def resolve(spec: AgentSpec) -> tuple[AgentSpec, type[Learner], Blueprint]:
         except ValidationError as error:
             problem = error.errors()[0]
             key = str(problem["loc"][0])
-            raise InvalidInput(f"setting {key}={values[key]!r:.80} is not valid: {problem['msg']}") from None
+            raise InvalidInput(f"setting {key}={values.get(key)!r:.80} is not valid: {problem['msg']}") from None
 
     # Some of a recipe's values follow from others, which must be checked first.
     settings = validate(validate({}).model_dump(include=set(spec.settings)))

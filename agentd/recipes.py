@@ -53,26 +53,33 @@ _PAPER_ACTOR_CRITIC = {
 
 _TUNED_TABULAR = {"rate_exponent": 0.4, "final_learning_rate": 0.01, "final_epsilon": 0.1, "schedule_steps": 100_000}
 _TUNED = {"layer_norm": True, "normalise_observations": True}
+_TUNED_PICTURES = {
+    "dueling": True, "gap_widening": 0.9, "priority_exponent": 0.8, "priority_correction": 0.5, "weight_decay": 0.3,
+}
 _TUNED_DQN = {
     "vector": {
-        "hidden": (128, 128), "learning_rate": 5e-4, "batch_size": 128, "updates_per_step": 0.25, "n_step": 3,
-        "replay_size": 200_000, "learning_starts": 1_000, "target_period": 100, "schedule_steps": 100_000,
+        "hidden": (128, 128), "learning_rate": 5e-4, "batch_size": 128, "n_step": 5, "replay_size": 200_000,
+        "learning_starts": 1_000, "target_period": 100, "schedule_steps": 100_000,
     },
     "grid": {
-        "hidden": (128,), "learning_rate": 5e-4, "batch_size": 128, "updates_per_step": 1 / 32, "n_step": 5,
-        "replay_size": 200_000, "learning_starts": 5_000, "target_period": 100, "schedule_steps": 1_000_000,
+        **_TUNED_PICTURES, "hidden": (128,), "learning_rate": 1e-3, "batch_size": 128, "n_step": 2,
+        "replay_size": 200_000, "learning_starts": 5_000, "target_period": 30, "schedule_steps": 1_000_000,
     },
     "image": {
-        "hidden": (512,), "learning_rate": 2.5e-4, "batch_size": 64, "updates_per_step": 1 / 16, "n_step": 3,
-        "replay_size": 1_000_000, "learning_starts": 10_000, "target_period": 500,
-        "schedule_steps": 10_000_000,
+        **_TUNED_PICTURES, "hidden": (512,), "learning_rate": 2.5e-4, "batch_size": 64, "n_step": 3,
+        "replay_size": 1_000_000, "learning_starts": 10_000, "target_period": 500, "schedule_steps": 10_000_000,
     },
 }
 _TUNED_ACTOR_CRITIC = {
-    "hidden": (256, 256), "reward_scale": 0.1, "n_step": 3, "learning_rate": 1e-3, "weight_decay": 0.01,
-    "final_rate_fraction": 0.2, "batch_size": 256, "replay_size": 1_000_000, "learning_starts": 2_000,
-    "updates_per_step": 0.5, "target_actor": False, "noise": 0.3, "final_noise": 0.1,
-    "schedule_steps": 300_000,
+    "hidden": (256, 256), "least_deviation": 1, "action_gain": 3, "reward_scale": 0.1, "n_step": 3,
+    "learning_rate": 6e-4, "weight_decay": 0.05, "final_rate_fraction": 0.2, "saturation_penalty": 0.003,
+    "batch_size": 128, "replay_size": 1_000_000, "priority_exponent": 0.4, "polyak": 0.01,
+    "target_actor": False, "target_noise": 0.1, "noise": 0.15, "final_noise": 0.1, "schedule_steps": 300_000,
+}
+# A short run updates more often: (the updates to aim for, the fewest a step, the most a step).
+_TUNED_UPDATES = {
+    "vector": (25_000, 1 / 32, 1 / 4), "grid": (62_500, 1 / 32, 1 / 4), "image": (62_500, 1 / 16, 1 / 4),
+    "continuous": (50_000, 1 / 2, 1),
 }
 # fmt: on
 
@@ -88,17 +95,29 @@ def for_dqn(recipe: str, observation_space: Space, given: Mapping[str, Any]) -> 
     if recipe == "paper":
         return _fit_replay({**_PAPER, **_PAPER_DQN[encoding.kind]}, encoding, given)
     values: dict[str, Any] = {**_TUNED, **_TUNED_DQN[encoding.kind]}
-    exploration_steps = max(1, given.get("schedule_steps", values["schedule_steps"]) // 10)
-    values |= {"final_rate_fraction": 0.05, "final_epsilon": 0.01, "exploration_steps": exploration_steps}
+    steps = given.get("schedule_steps", values["schedule_steps"])
+    values |= {"final_rate_fraction": 0.05, "final_epsilon": 0.01, "exploration_steps": max(1, steps // 10)}
+    values |= {"updates_per_step": _updates_per_step(encoding.kind, steps)}
     return _fit_replay(values, encoding, given)
 
 
 def for_actor_critic(recipe: str, observation_space: Space, given: Mapping[str, Any]) -> dict[str, Any]:
     encoding = _encoding(observation_space)
     values = {**_PAPER, **_PAPER_ACTOR_CRITIC} if recipe == "paper" else {**_TUNED, **_TUNED_ACTOR_CRITIC}
+    if recipe == "tuned":
+        steps = given.get("schedule_steps", values["schedule_steps"])
+        values |= {
+            "updates_per_step": _updates_per_step("continuous", steps),
+            "learning_starts": min(5_000, steps // 20),
+        }
     if encoding.kind == "image":
         values |= {"batch_size": 32}
     return _fit_replay(values, encoding, given)
+
+
+def _updates_per_step(kind: str, steps: int) -> float:
+    updates, fewest, most = _TUNED_UPDATES[kind]
+    return min(max(updates / steps, fewest), most)
 
 
 def _encoding(observation_space: Space) -> Encoding:

@@ -51,7 +51,7 @@ def check_fit(agent: Agent, task: Task, env: Environment) -> None:
 def choose_agent(host: Host, task: Task, env: Environment, reference: str | None) -> tuple[Agent, list[str]]:
     """With the user's other agents for this task. With no reference, it is the shipped one or none: never a guess."""
     agents, labels = host.agents(), {task.label, env.served or task.label}
-    own = [agent.name for agent in agents if agent.env in labels and not agent.shipped]
+    own = [agent.name for agent in agents if Task.named(agent.env).label in labels and not agent.shipped]
     if reference is None:
         reference = next((agent.name for agent in agents if agent.shipped and agent.name in labels), None)
     if reference is None:

@@ -147,6 +147,8 @@ def _open_agent(host: Host, plan: Plan, env: Environment, watchers: Sequence[Wat
         return create(host, plan, name, env), plan.first_goal
     if agent.info().shipped:
         raise InvalidInput(f"the name {name!r} is reserved for a shipped policy; choose another --agent")
+    if "schedule_steps" not in agent.spec.settings:
+        raise InvalidInput(f"{name} is an imported model, which is frozen; choose another --agent")
     if plan.agent is None and agent.spec.labels != _labels(task, env):
         raise InvalidInput(f"{name} was trained with {agent.spec.labels}; name the agent to train with --agent")
     check_fit(agent, task, env)

@@ -1,4 +1,4 @@
-"""What a spec builds: a learner and its policy or, for a model trained elsewhere, a policy alone."""
+"""What a stored spec builds: a learner and its policy or, for a model trained elsewhere, a policy alone."""
 
 from dataclasses import dataclass, replace
 
@@ -26,7 +26,7 @@ class Design:
 def design(spec: AgentSpec) -> Design:
     if spec.algorithm in imported.ALGORITHMS:
         return _imported(spec)
-    spec, learner_type, blueprint = algorithms.resolve(spec)
+    spec, learner_type, blueprint = algorithms.resolve(spec, stored=True)
     policy_bytes, learner_bytes = learner_type.memory(blueprint)
     return Design(spec, blueprint, learner_type.policy_type, policy_bytes, learner_type, learner_bytes)
 

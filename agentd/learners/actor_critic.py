@@ -38,7 +38,8 @@ class ActorCriticPolicy(DeepPolicy):
 
     def appraise(self, observations: Observations, actions: np.ndarray, masks: np.ndarray | None) -> Appraisal:
         """The gap is that of the online critics, which the target critics trail."""
-        critics = self.run_each(self.networks["critics"], observations, self.codec.from_environment(actions))[..., 0]
+        extra = self.settings.action_gain * self.codec.from_environment(actions)
+        critics = self.run_each(self.networks["critics"], observations, extra)[..., 0]
         mean, scale = averaged(critics), self.settings.reward_scale
         gaps = (mean - critics.min(0)) / scale if self.alternates else None
         return Appraisal(mean / scale, numbered("critic", critics / scale), gaps)
@@ -93,11 +94,11 @@ class ActorCriticLearner(DeepLearner):
         noise = noise.clip(-settings.target_noise_clip, settings.target_noise_clip)
         next_actions = kernels.library.tanh(self._next_actor()[0]) + kernels.from_host(noise)
         self._next_critics.input[...] = self._next_actor.input
-        self._next_critics.extra[...] = next_actions.clip(-1, 1)
+        self._next_critics.extra[...] = settings.action_gain * next_actions.clip(-1, 1)
         next_values = self._next_critics()
 
         features.write(self._critics.input, batch.observations)
-        self._critics.extra[...] = kernels.from_host(batch.actions)
+        self._critics.extra[...] = kernels.from_host(settings.action_gain * batch.actions)
         self._critics_backward.d_output[..., 0] = self.loss_slopes(batch, self._critics()[..., 0], next_values, None)
         self._critics_backward()
         self._critic_optimiser.step(self.rate(settings.learning_rate))
@@ -105,12 +106,15 @@ class ActorCriticLearner(DeepLearner):
     def _improve_actor(self) -> None:
         """Uses the observations that the critics' update left in their input."""
         self._actor.input[...] = self._judges.input[...] = self._critics.input
-        self._judges.extra[...] = actions = self.kernels.library.tanh(self._actor()[0])
+        settings, outputs = self.settings, self._actor()[0]
+        actions = self.kernels.library.tanh(outputs)
+        self._judges.extra[...] = settings.action_gain * actions
         self._judges()
         self._judges_backward()
-        self._actor_backward.d_output[0] = self._judges_backward.d_extra.sum(0) * (1 - actions * actions)
+        climb = self._judges_backward.d_extra.sum(0) * (settings.action_gain * (1 - actions * actions))
+        self._actor_backward.d_output[0] = climb + 2 * settings.saturation_penalty / len(outputs) * outputs
         self._actor_backward()
-        self._actor_optimiser.step(self.rate(self.settings.actor_learning_rate))
+        self._actor_optimiser.step(self.rate(settings.actor_learning_rate))
 
     def optimiser_arrays(self) -> dict[str, Tensor]:
         return self._actor_optimiser.named("optimiser.actor") | self._critic_optimiser.named("optimiser.critics")

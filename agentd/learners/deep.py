@@ -45,7 +45,7 @@ class DeepPolicy(Policy):
         encoding = Encoding(blueprint.observation_space)
         self.settings, self.device = blueprint.settings, device
         self.alternates = blueprint.rule.pessimistic is not None
-        self.features = Features(encoding, self.settings.normalise_observations, device)
+        self.features = Features(encoding, self.settings.normalise_observations, self.settings.least_deviation, device)
         self.codec: Any = self.codec_type(blueprint.action_space)
         self.networks = {
             name: Weights.zeros(architecture, members, device)
@@ -130,13 +130,20 @@ class DeepLearner(Learner):
         self.replay.compile()
 
     @classmethod
-    def _replay_shape(cls, blueprint: Blueprint) -> tuple[int, list[Part], int, int, bool]:
+    def _replay_shape(cls, blueprint: Blueprint) -> tuple[int, list[Part], int, int, bool, float]:
         settings, codec = blueprint.settings, cls.policy_type.codec_type(blueprint.action_space)
         controls, choices = (codec.size, 0) if isinstance(codec, Controls) else (0, codec.count)
         encoding = Encoding(blueprint.observation_space)
         if settings.stacked_frames and not (encoding.frames and encoding.frames[0] > 1):
             raise InvalidInput("stacked_frames needs observations that are pictures stacked along their first axis")
-        return settings.replay_size, encoding.parts, controls, choices, settings.stacked_frames
+        return (
+            settings.replay_size,
+            encoding.parts,
+            controls,
+            choices,
+            settings.stacked_frames,
+            settings.priority_exponent,
+        )
 
     @classmethod
     def memory(cls, blueprint: Blueprint) -> tuple[int, int]:
@@ -233,7 +240,13 @@ class DeepLearner(Learner):
             if not size < _EXPLODED * max(1.0, self._largest_reward * settings.reward_scale):
                 raise Diverged(f"Q estimates exploded to {size / settings.reward_scale:.3g}")
         bound, factor = (1.0, 1) if settings.loss == "huber" else (_LARGEST_TD_ERROR, 2)
-        return (estimates - targets).clip(-bound, bound) * (factor / len(targets))
+        errors = (estimates - targets).clip(-bound, bound)
+        if not self.replay.priorities:
+            return errors * (factor / len(targets))
+        assert batch.corrections is not None
+        self.replay.priorities.revise(batch.rows, abs(self.kernels.to_host(errors)).max(0), batch.corrections)
+        weights = batch.corrections**settings.priority_correction
+        return errors * self.kernels.from_host(weights * (factor / weights.sum()))
 
     def _track(self, name: str, value: float) -> None:
         self._recent[name] = 0.9 * self._recent.get(name, value) + 0.1 * value

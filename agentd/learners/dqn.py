@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from agentd.learners import heads
 from agentd.learners.actions import Choices, legal_only
 from agentd.learners.base import Appraisal, Arrays, Blueprint, Saved, numbered
 from agentd.learners.deep import DeepLearner, DeepPolicy, averaged
@@ -29,8 +30,12 @@ class QPolicy(DeepPolicy):
     @classmethod
     def architectures(cls, blueprint: Blueprint, encoding: Encoding) -> dict[str, tuple[Architecture, int]]:
         settings, choices = blueprint.settings, Choices(blueprint.action_space).count
-        q = Architecture(encoding.shape, encoding.convolutions, settings.hidden, choices, settings.layer_norm)
+        outputs = choices + settings.dueling
+        q = Architecture(encoding.shape, encoding.convolutions, settings.hidden, outputs, settings.layer_norm)
         return {"q": (q, blueprint.members)}
+
+    def run_each(self, weights: Weights, observations: Observations, extra: np.ndarray | None = None) -> np.ndarray:
+        return heads.q_values(super().run_each(weights, observations), self.settings)
 
     def greedy(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
         return legal_only(self.run("q", observations), masks).argmax(1)
@@ -127,7 +132,8 @@ class DqnLearner(DeepLearner):
         features.write(self._next_target.input, batch.next_observations)
         taken = self._rows, self.kernels.from_host(batch.actions)
 
-        def legal(values: Array) -> Array:
+        def legal(outputs: Array) -> Array:
+            values = heads.q_values(outputs, self.settings)
             if batch.next_illegal is None:
                 return values
             return self.kernels.library.where(self.kernels.from_host(batch.next_illegal), ILLEGAL, values)
@@ -137,11 +143,9 @@ class DqnLearner(DeepLearner):
             return legal(self._next_online())
 
         next_target = legal(self._next_target())
-        estimates = member.forward()[0][taken][None]
+        estimates = heads.q_values(member.forward()[0], self.settings)[taken][None]
         slopes = self.loss_slopes(batch, estimates, next_target, next_online, index)
-        d_values = member.backward.d_output[0]
-        d_values[...] = 0
-        d_values[taken] = slopes[0]
+        heads.write_gradient(member.backward.d_output[0], taken, slopes[0], self.settings)
         member.backward()
         member.optimiser.step(self.rate(self.settings.learning_rate))
         if (self.updates + 1) % self.settings.target_period == 0:

@@ -94,9 +94,9 @@ class Features:
 
     _STANDARDISED_FENCE, _RAW_FENCE, _FIRST_FENCE = 10, 1000, 1e6
 
-    def __init__(self, encoding: Encoding, standardise: bool, device: torch.device) -> None:
+    def __init__(self, encoding: Encoding, standardise: bool, least_deviation: float, device: torch.device) -> None:
         self.encoding = encoding
-        self._standardise, self._device = standardise, device
+        self.standardise, self._least_deviation, self._device = standardise, least_deviation, device
         size = encoding.size if encoding.has_statistics else 0
         self._count, self._mean, self._variance = np.zeros(()), np.zeros(size), np.ones(size)
         self.refresh()
@@ -104,9 +104,9 @@ class Features:
     def write(self, out: Array, observations: Observations) -> None:
         flat = self.encoding.flatten(observations)
         if self.encoding.has_statistics:
-            flat = np.minimum(np.maximum(flat, self._low), self._high)
-            if self._standardise:
-                flat = (flat - self._shift) * self._scale
+            flat = np.minimum(np.maximum(flat, self.low), self.high)
+            if self.standardise:
+                flat = (flat - self.shift) * self.scale
         if isinstance(out, np.ndarray):
             out[...] = flat
         else:
@@ -138,15 +138,17 @@ class Features:
             return
         numeric = self.encoding.numeric()
         mean = np.where(numeric, self._mean, 0)
-        deviation = np.where(numeric, np.sqrt(self._variance + 1e-8), 1)
+        deviation = np.sqrt(self._variance + 1e-8)
+        least = min(self._least_deviation, deviation[numeric].max())
+        deviation = np.where(numeric, np.maximum(deviation, least), 1)
         if not self._count:
             fence = np.full_like(mean, self._FIRST_FENCE)
-        elif self._standardise:
+        elif self.standardise:
             fence = self._STANDARDISED_FENCE * deviation
         else:
             fence = self._RAW_FENCE * np.maximum(deviation, 1)
         largest = np.finfo(np.float32).max
-        self._low, self._high, self._shift, self._scale = (
+        self.low, self.high, self.shift, self.scale = (
             array.clip(-largest, largest).astype(np.float32)
             for array in (mean - fence, mean + fence, mean, 1 / deviation)
         )

@@ -13,6 +13,7 @@ from numba import njit
 
 from agentd.learners.base import Transitions
 from agentd.learners.frames import Frames
+from agentd.learners.priorities import CANDIDATES, Priorities
 from agentd_client.layout import Observations, Part
 
 
@@ -23,6 +24,9 @@ class Batch(NamedTuple):
     discounts: np.ndarray
     next_observations: Observations
     next_illegal: np.ndarray | None
+    rows: np.ndarray
+    corrections: np.ndarray | None
+    """Under priorities, the weights that would make the batch a uniform one."""
 
 
 class _Column:
@@ -48,11 +52,20 @@ class _Column:
 
 
 class Replay:
-    def __init__(self, capacity: int, parts: list[Part], controls: int, choices: int, stacked: bool = False) -> None:
+    def __init__(
+        self,
+        capacity: int,
+        parts: list[Part],
+        controls: int,
+        choices: int,
+        stacked: bool = False,
+        priority_exponent: float = 0,
+    ) -> None:
         """Actions are `controls` floats or, if that is 0, one of `choices`. `stacked` frames are the only part."""
         self.capacity = capacity
         self.added = 0
         self.has_masks = False
+        self.priorities = Priorities(capacity, priority_exponent) if priority_exponent else None
         self._frames = Frames(capacity, parts[0]) if stacked else None
         self._observations, self._next_observations = (
             [_Column(capacity, part.shape, part.dtype, part.is_binary) for part in parts if not stacked]
@@ -89,6 +102,8 @@ class Replay:
         self._rewards[rows] = transitions.rewards
         self._terminated[rows] = transitions.terminated
         self._links[rows] = 0
+        if self.priorities:
+            self.priorities.add(rows)
         self.added += count
         oldest = self.added - len(self)
         for number, trail in enumerate(transitions.trails, first):
@@ -99,11 +114,13 @@ class Replay:
     def sample(
         self, size: int, n_step: int, gamma: float, generator: np.random.Generator, newest: int | None = None
     ) -> Batch:
-        """Uniformly from all the rows, or from that many of the `newest`."""
-        count = min(len(self), newest or self.capacity)
-        rows = generator.integers(count, size=size)
+        """From all the rows, or uniformly from that many of the `newest`."""
+        count, priorities = min(len(self), newest or self.capacity), None if newest else self.priorities
+        rows, corrections = generator.integers(count, size=size * CANDIDATES if priorities else size), None
         if count < min(self.added, self.capacity):
             rows = (self.added - count + rows) % self.capacity
+        if priorities:
+            rows, corrections = priorities.choose(rows, generator)
         rewards, discounts, last = _follow(rows, self._links, self._rewards, self._terminated, n_step, gamma)
         return Batch(
             self._read(rows, after=False),
@@ -112,6 +129,8 @@ class Replay:
             discounts,
             self._read(last, after=True),
             self._next_illegal.read(last).view(bool) if self.has_masks else None,
+            rows,
+            corrections,
         )
 
     def compile(self) -> None:
@@ -131,17 +150,29 @@ class Replay:
     def counters(self) -> dict[str, Any]:
         """What `named` leaves out. A resume needs these first, since they size the views."""
         frames = {"frames": [self._frames.written, self._frames.oldest_row]} if self._frames else {}
-        return {"added": self.added, "has_masks": self.has_masks, **frames}
+        priorities = {"typical_priority": self.priorities.typical} if self.priorities else {}
+        return {"added": self.added, "has_masks": self.has_masks, **frames, **priorities}
 
     def set_counters(self, values: dict[str, Any]) -> None:
         self.added, self.has_masks = values["added"], values["has_masks"]
         if self._frames:
             self._frames.written, self._frames.oldest_row = values["frames"]
+        if self.priorities:
+            self.priorities.typical = values["typical_priority"]
 
     @classmethod
-    def bytes_for(cls, capacity: int, parts: list[Part], controls: int, choices: int, stacked: bool = False) -> int:
+    def bytes_for(
+        cls,
+        capacity: int,
+        parts: list[Part],
+        controls: int,
+        choices: int,
+        stacked: bool = False,
+        priority_exponent: float = 0,
+    ) -> int:
         """Once full."""
-        row = sum(array.nbytes for array in cls(1, [] if stacked else parts, controls, choices)._arrays().values())
+        single = cls(1, [] if stacked else parts, controls, choices, priority_exponent=priority_exponent)
+        row = sum(array.nbytes for array in single._arrays().values())
         return capacity * row + (Frames.bytes_for(capacity, parts[0]) if stacked else 0)
 
     def _read(self, rows: np.ndarray, after: bool) -> Observations:
@@ -161,6 +192,7 @@ class Replay:
             "rewards": self._rewards,
             "terminated": self._terminated,
             "links": self._links,
+            **({"priorities": self.priorities.array} if self.priorities else {}),
         }
 
 

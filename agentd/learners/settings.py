@@ -1,4 +1,7 @@
-"""Every setting, with its type, range and meaning. The recipes supply the values not defaulted here."""
+"""Every setting, with its type, range and meaning. The recipes supply the values not defaulted here.
+
+An agent stored before a setting existed gets the default here, so a new setting's default must leave it as it was.
+"""
 
 from typing import Annotated, Any, Literal
 
@@ -78,6 +81,8 @@ class DeepSettings(Settings):
     """LayerNorm before each hidden ReLU."""
     normalise_observations: bool
     """Standardise numeric observations by their running mean and deviation."""
+    least_deviation: float = Field(0.0, ge=0, le=1e9)
+    """Standardising divides by at least this, or the largest deviation if that is less: quiet features stay quiet."""
     reward_scale: float = Field(1.0, ge=1e-9, le=1e9)
     """Factor on rewards inside the learner. Values are always reported in the environment's units."""
     clip_rewards: bool = False
@@ -88,6 +93,10 @@ class DeepSettings(Settings):
     """Transitions in one update."""
     replay_size: Count = Field(ge=1)
     """Transitions that the replay holds."""
+    priority_exponent: float = Field(0.0, ge=0, le=1)
+    """Transitions are replayed in proportion to their last TD error to this power; 0 is uniformly."""
+    priority_correction: float = Field(0.0, ge=0, le=1)
+    """How far the loss's weights undo those priorities: 1 is wholly."""
     learning_starts: Count = Field(ge=0)
     """Steps of random actions before the first update."""
     updates_per_step: float = Field(gt=0, le=100)
@@ -115,6 +124,10 @@ class DeepSettings(Settings):
 
 
 class DqnSettings(DeepSettings):
+    dueling: bool = False
+    """Write Q as a state's value plus each action's advantage (Wang et al. 2016)."""
+    gap_widening: float = Field(0.0, ge=0, le=0.99)
+    """Advantage learning (Bellemare et al. 2016): the network holds gaps between actions 1 / (1 - this) times wider."""
     target_period: Count = Field(ge=1)
     """Updates between copies to the target network."""
     final_epsilon: float = Field(ge=0, le=1)
@@ -126,6 +139,10 @@ class DqnSettings(DeepSettings):
 class ActorCriticSettings(DeepSettings):
     actor_learning_rate: float = Field(3e-4, gt=0)
     """First learning rate of the actor."""
+    saturation_penalty: float = Field(0.0, ge=0, le=1e9)
+    """Weight of the actor's squared outputs, before tanh, in its loss. It keeps actions from sticking at a bound."""
+    action_gain: float = Field(1.0, ge=1e-3, le=1e3)
+    """Factor on actions where they enter the critics, so that many observations do not drown them."""
     polyak: float = Field(0.005, gt=0, le=1)
     """How far the target networks move at each actor update."""
     policy_delay: int = Field(2, ge=1, le=1000)

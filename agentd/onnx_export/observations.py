@@ -16,10 +16,10 @@ def learned_features(graph: Graph, features: Features) -> Value:
     flat = _flattened(graph, encoding, dtype)
     if encoding.has_statistics:
         low, high, shift, scale = (
-            array.astype(dtype) for array in (features._low, features._high, features._shift, features._scale)
+            array.astype(dtype) for array in (features.low, features.high, features.shift, features.scale)
         )
         flat = graph.clip(flat, low, high)
-        if features._standardise:
+        if features.standardise:
             flat = graph.apply("Mul", graph.apply("Sub", flat, shift), scale)
     flat = graph.cast(flat, np.float32)
     return graph.apply("Div", flat, np.float32(255)) if encoding.is_pixels else flat

@@ -11,15 +11,15 @@ class ShortName(NamedTuple):
 
 
 SHORT_NAMES = {
-    "hopper": ShortName("Hopper-v5", 300_000),
-    "walker2d": ShortName("Walker2d-v5", 1_000_000),
-    "ant": ShortName("Ant-v5", 500_000),
+    "hopper": ShortName("Hopper-v5", 300_000, 4),
+    "walker2d": ShortName("Walker2d-v5", 1_000_000, 4),
+    "ant": ShortName("Ant-v5", 500_000, 4),
     "breakout": ShortName("MinAtar/Breakout-v0", 1_000_000, 32),
     "asterix": ShortName("MinAtar/Asterix-v0", 3_000_000, 32),
     "freeway": ShortName("MinAtar/Freeway-v0", 1_000_000, 32),
     "seaquest": ShortName("MinAtar/Seaquest-v0", 3_000_000, 32),
     "space-invaders": ShortName("MinAtar/SpaceInvaders-v0", 1_000_000, 32),
-    "pixelcopter": ShortName("Pixelcopter-v0", 1_000_000, 8),
+    "pixelcopter": ShortName("Pixelcopter-v0", 1_000_000, 32),
     "bandit": ShortName("Bandit-v0", 10_000),
     "roulette": ShortName("Roulette-v0", 1_000_000),
     "gridworld-3": ShortName("Gridworld3x3-v0", 50_000),

@@ -100,7 +100,15 @@ def next_batch(learner):
     scale = 255 if learner.policy.features.encoding.is_pixels else 1
     now, then = (torch.tensor(o[0]).flatten(1).float() / scale for o in (batch.observations, batch.next_observations))
     rewards = torch.tensor(batch.rewards) * settings.reward_scale
-    return now, torch.tensor(batch.actions), rewards, torch.tensor(batch.discounts), then, random
+    shares = torch.ones(len(rewards)) if batch.corrections is None else torch.tensor(batch.corrections)
+    shares **= settings.priority_correction
+    return now, torch.tensor(batch.actions), rewards, torch.tensor(batch.discounts), then, random, shares / shares.sum()
+
+
+def q_values(outputs, settings):
+    if settings.dueling:
+        outputs = outputs[:, :1] + outputs[:, 1:] - outputs[:, 1:].mean(1, keepdim=True)
+    return outputs + settings.gap_widening * (outputs.amax(1, keepdim=True) - outputs).detach()
 
 
 def choose(algorithm, high, low, estimate, update, settings, random):
@@ -144,14 +152,15 @@ def test_dqn_update(make_learner, algorithm, recipe, observations):
     online, target = Reference(weights), Reference(weights)
     optimiser = online.optimiser(settings, settings.learning_rate)
     for update in range(6):
-        now, actions, rewards, discounts, then, random = next_batch(learner)
-        estimate = online(now)[0].gather(1, actions[:, None])[:, 0]
+        now, actions, rewards, discounts, then, random, shares = next_batch(learner)
+        estimate = q_values(online(now)[0], settings).gather(1, actions[:, None])[:, 0]
         with torch.no_grad():
-            high = rewards + discounts * target(then)[0].max(1).values
-            low = rewards + discounts * target(then)[0].gather(1, online(then)[0].argmax(1, keepdim=True))[:, 0]
+            judging, choosing = (q_values(network(then)[0], settings) for network in (target, online))
+            high = rewards + discounts * judging.max(1).values
+            low = rewards + discounts * judging.gather(1, choosing.argmax(1, keepdim=True))[:, 0]
             wanted = choose(algorithm, high, low, estimate, update, settings, random)
         loss = functional.huber_loss if settings.loss == "huber" else functional.mse_loss
-        online.descend(optimiser, loss(estimate, wanted), settings)
+        online.descend(optimiser, loss(estimate, wanted, reduction="none") @ shares, settings)
         if update == 3:
             target.move_towards(online, 1)
         learner.update()
@@ -170,23 +179,25 @@ def test_dqn_update(make_learner, algorithm, recipe, observations):
 )
 def test_actor_critic_update(make_learner, algorithm, recipe, observations):
     learner = make_learner(algorithm, recipe, observations, spaces.Box(-1, 1, (2,)), polyak=0.2)
-    settings, networks = learner.settings, learner.policy.networks
+    settings, networks, gain = learner.settings, learner.policy.networks, learner.settings.action_gain
     actor, critics, slow_actor, slow_critics = (Reference(networks[name]) for name in ("actor", "critics") * 2)
     actor_optimiser = actor.optimiser(settings, settings.actor_learning_rate)
     critic_optimiser = critics.optimiser(settings, settings.learning_rate)
     for update in range(6):
-        now, actions, rewards, discounts, then, random = next_batch(learner)
-        estimates = critics(now, actions)[..., 0]
+        now, actions, rewards, discounts, then, random, shares = next_batch(learner)
+        estimates = critics(now, gain * actions)[..., 0]
         with torch.no_grad():
-            noise = torch.tensor(random.standard_normal(actions.shape, np.float32)) * 0.2 * (algorithm != "ddpg")
+            noise = torch.tensor(random.standard_normal(actions.shape, np.float32)) * settings.target_noise
             next_actions = (slow_actor if recipe == "paper" else actor)(then)[0].tanh() + noise.clamp(-0.5, 0.5)
-            values = slow_critics(then, next_actions.clamp(-1, 1))[..., 0]
+            values = slow_critics(then, gain * next_actions.clamp(-1, 1))[..., 0]
             high, low = rewards + discounts * values.mean(0), rewards + discounts * values.min(0).values
             wanted = choose(algorithm, high, low, estimates.mean(0), update, settings, random)
-        critics.descend(critic_optimiser, sum(functional.mse_loss(q, wanted) for q in estimates), settings)
+        critics.descend(critic_optimiser, ((estimates - wanted) ** 2 @ shares).sum(), settings)
         if algorithm == "ddpg" or update % 2:
-            judged = critics(now, actor(now)[0].tanh())
-            actor.descend(actor_optimiser, -(judged[0] if algorithm == "td3" else judged).mean(), settings)
+            outputs = actor(now)[0]
+            judged = critics(now, gain * outputs.tanh())
+            penalty = settings.saturation_penalty * outputs.square().sum(1).mean()
+            actor.descend(actor_optimiser, penalty - (judged[0] if algorithm == "td3" else judged).mean(), settings)
             slow_actor.move_towards(actor, 0.2)
             slow_critics.move_towards(critics, 0.2)
         learner.update()

@@ -1,0 +1,35 @@
+"""Replaying transitions with large TD errors more often (Schaul et al. 2016).
+
+A batch is drawn by priority from a larger uniform sample. That needs no tree, costs the same for any size of
+replay, and bounds how much more often than the rest a transition can come up.
+"""
+
+import numpy as np
+
+CANDIDATES = 16
+"""For each row of a batch."""
+
+_FLOOR = 0.2  # in mean errors; without it, a transition that once fitted would never be seen again
+_NEW = 4  # times the typical priority
+
+
+class Priorities:
+    def __init__(self, capacity: int, exponent: float) -> None:
+        self._exponent = exponent
+        self.array = np.zeros(capacity, np.float32)
+        self.typical = 1.0
+
+    def add(self, rows: np.ndarray | slice) -> None:
+        self.array[rows] = _NEW * self.typical
+
+    def choose(self, candidates: np.ndarray, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Rows, and for each its chance in a uniform draw as a multiple of its chance in this one."""
+        priorities, size = self.array.take(candidates), len(candidates) // CANDIDATES
+        totals = priorities.cumsum(dtype=np.float64)
+        picks = totals[:-1].searchsorted((np.arange(size) + generator.random()) * (totals[-1] / size))
+        return candidates[picks], np.float32(totals[-1] / len(totals)) / priorities[picks]
+
+    def revise(self, rows: np.ndarray, errors: np.ndarray, corrections: np.ndarray) -> None:
+        mean = float(errors @ corrections) / len(errors) + 1e-9
+        self.array[rows] = (errors + _FLOOR * mean) ** self._exponent
+        self.typical = ((1 + _FLOOR) * mean) ** self._exponent
