@@ -1,7 +1,9 @@
 """Training on one core, simulator included, beside peers that do the same work. Needs the `bench` extra."""
 
+import flax.linen
 import gymnasium as gym
 import numpy as np
+import optax
 import pytest
 import sbx
 import stable_baselines3 as sb3
@@ -14,18 +16,19 @@ from harness import loop
 from harness.envs.task import Task
 
 pytestmark = [pytest.mark.usefixtures("one_core"), pytest.mark.filterwarnings("ignore")]
-WARM_UP = 1000
+WARM_UP = 300
 
 
 @pytest.fixture
-def ours():
-    """Trains through the loop of `harness train`, embedded."""
+def ours(tmp_path):
+    """Trains the `paper` recipe through the loop of `harness train`, embedded."""
     torch.set_num_threads(1)
-    with agentd.embedded(device="cpu") as host:
+    with agentd.embedded(tmp_path, device="cpu") as host:
 
-        def make(task, **settings):
+        def make(task, algorithm, **settings):
             env, settings = Task.named(task).make(), settings | {"learning_starts": WARM_UP}
-            agent = host.create("a", None, env.observation_space, env.action_space, recipe="paper", settings=settings)
+            spaces = env.observation_space, env.action_space
+            agent = host.create("a", algorithm, *spaces, recipe="paper", settings=settings)
             steps = loop.learn(agent.lane_stream(1, learn=True), [env], [0], 10**9)
 
             def train(count):
@@ -38,29 +41,68 @@ def ours():
         yield make
 
 
-def peer(model):
+def peer(kind, policy, env, **options):
+    model = kind(policy, env, learning_starts=WARM_UP, device="cpu", seed=0, **options)
     model.learn(WARM_UP)
     return lambda steps: model.learn(steps, reset_num_timesteps=False)
 
 
-def test_adaaddpg_on_hopper(race, ours):
+@pytest.mark.parametrize(
+    ("width", "batch", "critics", "precision", "steps"),
+    [
+        (256, 256, 2, "mixed", 150),
+        (256, 256, 2, "float32", 100),
+        (64, 256, 2, "mixed", 150),
+        (1024, 256, 2, "mixed", 6),
+        (256, 1, 2, "mixed", 150),
+        (256, 4096, 2, "mixed", 6),
+        (256, 256, 10, "mixed", 20),
+    ],
+)
+def test_actor_critic_on_hopper(race, ours, width, batch, critics, precision, steps):
     def td3(library):
-        return library.TD3(
+        return peer(
+            library.TD3,
             "MlpPolicy",
             gym.make("Hopper-v5"),
             learning_rate=3e-4,
-            batch_size=256,
-            learning_starts=WARM_UP,
+            batch_size=batch,
             action_noise=NormalActionNoise(np.zeros(3), np.full(3, 0.1)),
-            policy_kwargs={"net_arch": [256, 256]},
-            device="cpu",
-            seed=0,
+            policy_kwargs={"net_arch": [width] * 2, "n_critics": critics},
         )
 
-    race(ours("hopper"), {"Stable-Baselines3 TD3": peer(td3(sb3)), "SBX TD3": peer(td3(sbx))}, steps=300)
+    algorithm, settings = ("adaaddpg", {}) if critics == 2 else ("redq-ddpg", {"members": critics})
+    train = ours("hopper", algorithm, hidden=[width] * 2, batch_size=batch, precision=precision, **settings)
+    race(train, {"Stable-Baselines3 TD3": td3(sb3), "SBX TD3": td3(sbx)}, steps)
 
 
-class MinAtarConvolution(BaseFeaturesExtractor):
+def dqn(library, policy, task, policy_kwargs, **options):
+    """All of them act greedily nine times in ten."""
+    common = {"batch_size": 32, "buffer_size": 10_000, "train_freq": 1, "target_update_interval": 1000}
+    common |= {"exploration_initial_eps": 0.1, "exploration_final_eps": 0.1}
+    return peer(library.DQN, policy, Task.named(task).make().env, policy_kwargs=policy_kwargs, **common | options)
+
+
+def our_dqn(ours, task, **settings):
+    return ours(task, "adaadqn", exploration_steps=1, final_epsilon=0.1, replay_size=10_000, **settings)
+
+
+def rmsprop(**options):
+    return {"optimizer_class": torch.optim.RMSprop, "optimizer_kwargs": options}
+
+
+def test_adaadqn_on_pixelcopter(race, ours):
+    network = {"net_arch": [64, 64]}
+    peers = {
+        "Stable-Baselines3 DQN": dqn(sb3, "MlpPolicy", "pixelcopter", network | rmsprop(), learning_rate=1e-3),
+        "SBX DQN": dqn(
+            sbx, "MlpPolicy", "pixelcopter", network | {"optimizer_class": optax.rmsprop}, learning_rate=1e-3
+        ),
+    }
+    race(our_dqn(ours, "pixelcopter"), peers, steps=500)
+
+
+class TorchConvolution(BaseFeaturesExtractor):
     def __init__(self, space):
         super().__init__(space, 16 * 8 * 8)
         self.convolution = torch.nn.Conv2d(space.shape[-1], 16, 3)
@@ -69,25 +111,31 @@ class MinAtarConvolution(BaseFeaturesExtractor):
         return self.convolution(observations.permute(0, 3, 1, 2)).relu().flatten(1)
 
 
-def test_adaadqn_on_minatar(race, ours):
-    dqn = sb3.DQN(
-        "MlpPolicy",
-        Task.named("breakout").make().env,
-        learning_rate=1e-2,
-        batch_size=32,
-        buffer_size=100_000,
-        learning_starts=WARM_UP,
-        train_freq=1,
-        target_update_interval=1000,
-        exploration_initial_eps=0.1,
-        exploration_final_eps=0.1,
-        policy_kwargs={
-            "features_extractor_class": MinAtarConvolution,
-            "net_arch": [128],
-            "optimizer_class": torch.optim.RMSprop,
-            "optimizer_kwargs": {"centered": True, "alpha": 0.95, "eps": 0.01},
-        },
-        device="cpu",
-        seed=0,
-    )
-    race(ours("breakout", exploration_steps=1), {"Stable-Baselines3 DQN": peer(dqn)}, steps=1000)
+class FlaxNetwork(sbx.dqn.policies.QNetwork):
+    @flax.linen.compact
+    def __call__(self, grids):
+        maps = flax.linen.relu(flax.linen.Conv(16, (3, 3), padding="VALID")(grids.astype("float32")))
+        hidden = flax.linen.relu(flax.linen.Dense(128)(maps.reshape(len(maps), -1)))
+        return flax.linen.Dense(self.n_actions)(hidden)
+
+
+def test_adaadqn_on_minatar(race, ours, monkeypatch):
+    monkeypatch.setattr(sbx.dqn.policies, "QNetwork", FlaxNetwork)
+    in_torch = {"features_extractor_class": TorchConvolution, "net_arch": [128]}
+    in_torch |= rmsprop(centered=True, alpha=0.95, eps=0.01)
+    in_jax = {"optimizer_class": optax.rmsprop, "optimizer_kwargs": {"centered": True, "decay": 0.95, "eps": 1e-4}}
+    peers = {
+        "Stable-Baselines3 DQN": dqn(sb3, "MlpPolicy", "breakout", in_torch, learning_rate=1e-2),
+        "SBX DQN": dqn(sbx, "MlpPolicy", "breakout", in_jax, learning_rate=1e-2),
+    }
+    race(our_dqn(ours, "breakout"), peers, steps=300)
+
+
+def test_adaadqn_on_atari(race, ours):
+    task, in_torch = "ALE/Asterix-v5", rmsprop(centered=True, alpha=0.95, eps=0.01)
+    in_jax = {"net_arch": [512], "optimizer_class": optax.rmsprop, "optimizer_kwargs": {"centered": True}}
+    peers = {
+        "Stable-Baselines3 DQN": dqn(sb3, "CnnPolicy", task, in_torch, train_freq=4),
+        "SBX DQN": dqn(sbx, "CnnPolicy", task, in_jax, train_freq=4),
+    }
+    race(our_dqn(ours, task), peers, steps=32)
