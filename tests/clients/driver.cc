@@ -41,7 +41,8 @@ agentd::Numbers numbers(const Value& value) {
 agentd::Observation observation(const Value& value) {
   if (!field(value, "parts").has_struct_value()) return numbers(value);
   agentd::Parts parts;
-  for (const auto& part : field(value, "parts").struct_value().fields()) parts.emplace(part.first, numbers(part.second));
+  for (const auto& part : field(value, "parts").struct_value().fields())
+    parts.emplace(part.first, numbers(part.second));
   return parts;
 }
 
@@ -56,7 +57,8 @@ agentd::Row row(const Value& value) {
 v1::Space space(const std::string& name) {
   using namespace agentd;
   if (name == "nested") {
-    return dict({{"turn", discrete(3, -1)}, {"arm", tuple({box({2, 2}), multi_binary({2})})},
+    return dict({{"turn", discrete(3, -1)},
+                 {"arm", tuple({box({2, 2}), multi_binary({2})})},
                  {"pixels", box({2}, {0}, {255}, "uint8")}});
   }
   if (name == "push") return box({2}, {0, -5}, {10, 1});
@@ -149,9 +151,10 @@ class Driver {
 std::string name_of(const agentd::AgentError& error) {
 #define NAME(Class) \
   if (dynamic_cast<const agentd::Class*>(&error)) return #Class;
-  NAME(EpisodeLost) NAME(InvalidInput) NAME(TimedOut) NAME(NotFound) NAME(AlreadyExists) NAME(NotAllowed)
-  NAME(LimitExceeded) NAME(WrongState) NAME(Busy) NAME(Diverged) NAME(Unreachable) NAME(Damaged) NAME(Unauthenticated)
-  return "AgentError";
+  NAME(EpisodeLost)
+  NAME(InvalidInput) NAME(TimedOut) NAME(NotFound) NAME(AlreadyExists) NAME(NotAllowed) NAME(LimitExceeded)
+      NAME(WrongState) NAME(Busy) NAME(Diverged) NAME(Unreachable) NAME(Damaged)
+          NAME(Unauthenticated) return "AgentError";
 }
 
 int main() {

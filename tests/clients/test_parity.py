@@ -36,7 +36,7 @@ def test_a_policy_gives_the_same_actions_and_values(client, host):
     actions = agent.act(observations)
     client.agent("hopper")
     assert client.act(observations) == actions.tolist()
-    assert client.act([{"float32": row} for row in observations]) == actions.tolist()
+    assert client.act([{"float32": row} for row in observations]) == agent.act(np.float32(observations)).tolist()
     assert client.values(observations, actions) == agent.values(observations, actions).tolist()
     client.stream(Mode.EVALUATE, 1)
     with agent.stream() as stream:

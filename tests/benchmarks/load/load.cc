@@ -45,7 +45,8 @@ class Player {
 
   // Takes in one finished operation, and returns whether it completed the round trip.
   bool advance(bool ok) {
-    if (ended_) fail("a stream ended with status " + std::to_string(status_.error_code()) + ": " + status_.error_message());
+    if (ended_)
+      fail("a stream ended with status " + std::to_string(status_.error_code()) + ": " + status_.error_message());
     broken_ = broken_ || !ok;
     if (--pending_ > 0) return false;
     if (broken_) {
