@@ -45,6 +45,9 @@ const CHANNEL_OPTIONS: grpc.ChannelOptions = {
   "grpc.initial_reconnect_backoff_ms": 100,
   "grpc.max_reconnect_backoff_ms": 250,
   "grpc.use_local_subchannel_pool": 1,
+  // Both keep records of every message, which slows each step.
+  "grpc.enable_retries": 0,
+  "grpc.enable_channelz": 0,
 };
 
 export class Connection {
