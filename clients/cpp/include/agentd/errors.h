@@ -27,18 +27,42 @@ class StatusError : public AgentError {
 };
 
 // Numbers stand for grpc::StatusCode, which keeps gRPC's headers out of the user's build.
-using InvalidInput = StatusError<3>;
-using TimedOut = StatusError<4>;
-using NotFound = StatusError<5>;
-using AlreadyExists = StatusError<6>;
-using NotAllowed = StatusError<7>;
-using LimitExceeded = StatusError<8>;
-using WrongState = StatusError<9>;
-using Busy = StatusError<10>;
-using Diverged = StatusError<11>;
-using Unreachable = StatusError<14>;
-using Damaged = StatusError<15>;
-using Unauthenticated = StatusError<16>;
+struct InvalidInput : StatusError<3> {
+  using StatusError::StatusError;
+};
+struct TimedOut : StatusError<4> {
+  using StatusError::StatusError;
+};
+struct NotFound : StatusError<5> {
+  using StatusError::StatusError;
+};
+struct AlreadyExists : StatusError<6> {
+  using StatusError::StatusError;
+};
+struct NotAllowed : StatusError<7> {
+  using StatusError::StatusError;
+};
+struct LimitExceeded : StatusError<8> {
+  using StatusError::StatusError;
+};
+struct WrongState : StatusError<9> {
+  using StatusError::StatusError;
+};
+struct Busy : StatusError<10> {
+  using StatusError::StatusError;
+};
+struct Diverged : StatusError<11> {
+  using StatusError::StatusError;
+};
+struct Unreachable : StatusError<14> {
+  using StatusError::StatusError;
+};
+struct Damaged : StatusError<15> {
+  using StatusError::StatusError;
+};
+struct Unauthenticated : StatusError<16> {
+  using StatusError::StatusError;
+};
 
 // The connection or the daemon went away in mid-episode. The next `start` reconnects.
 class EpisodeLost : public Unreachable {
