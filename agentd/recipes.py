@@ -54,7 +54,7 @@ _PAPER_ACTOR_CRITIC = {
 _TUNED_TABULAR = {"rate_exponent": 0.4, "final_learning_rate": 0.01, "final_epsilon": 0.1, "schedule_steps": 100_000}
 _TUNED = {"layer_norm": True, "normalise_observations": True}
 _TUNED_PICTURES = {
-    "dueling": True, "gap_widening": 0.9, "priority_exponent": 0.8, "priority_correction": 0.5, "weight_decay": 0.3,
+    "dueling": True, "gap_widening": 0.9, "priority_exponent": 0.8, "priority_correction": 0.5, "weight_decay": 0.1,
 }
 _TUNED_DQN = {
     "vector": {
@@ -62,7 +62,7 @@ _TUNED_DQN = {
         "learning_starts": 1_000, "target_period": 100, "schedule_steps": 100_000,
     },
     "grid": {
-        **_TUNED_PICTURES, "hidden": (128,), "learning_rate": 1e-3, "batch_size": 128, "n_step": 2,
+        **_TUNED_PICTURES, "hidden": (128, 128, 128), "learning_rate": 1e-3, "batch_size": 128, "n_step": 4,
         "replay_size": 200_000, "learning_starts": 5_000, "target_period": 30, "schedule_steps": 1_000_000,
     },
     "image": {
@@ -71,14 +71,14 @@ _TUNED_DQN = {
     },
 }
 _TUNED_ACTOR_CRITIC = {
-    "hidden": (256, 256), "least_deviation": 1, "action_gain": 3, "reward_scale": 0.1, "n_step": 3,
+    "hidden": (256, 256), "quiet_events": True, "reward_scale": 0.1, "n_step": 3,
     "learning_rate": 6e-4, "weight_decay": 0.05, "final_rate_fraction": 0.2, "saturation_penalty": 0.003,
     "batch_size": 128, "replay_size": 1_000_000, "priority_exponent": 0.4, "polyak": 0.01,
     "target_actor": False, "target_noise": 0.1, "noise": 0.15, "final_noise": 0.1, "schedule_steps": 300_000,
 }
 # A short run updates more often: (the updates to aim for, the fewest a step, the most a step).
 _TUNED_UPDATES = {
-    "vector": (25_000, 1 / 32, 1 / 4), "grid": (62_500, 1 / 32, 1 / 4), "image": (62_500, 1 / 16, 1 / 4),
+    "vector": (25_000, 1 / 32, 1 / 4), "grid": (25_000, 1 / 32, 1 / 4), "image": (25_000, 1 / 16, 1 / 4),
     "continuous": (50_000, 1 / 2, 1),
 }
 # fmt: on
@@ -96,7 +96,7 @@ def for_dqn(recipe: str, observation_space: Space, given: Mapping[str, Any]) -> 
         return _fit_replay({**_PAPER, **_PAPER_DQN[encoding.kind]}, encoding, given)
     values: dict[str, Any] = {**_TUNED, **_TUNED_DQN[encoding.kind]}
     steps = given.get("schedule_steps", values["schedule_steps"])
-    values |= {"final_rate_fraction": 0.05, "final_epsilon": 0.01, "exploration_steps": max(1, steps // 10)}
+    values |= {"final_rate_fraction": 0.05, "final_epsilon": 0.002, "exploration_steps": max(1, steps // 10)}
     values |= {"updates_per_step": _updates_per_step(encoding.kind, steps)}
     return _fit_replay(values, encoding, given)
 

@@ -45,7 +45,7 @@ class DeepPolicy(Policy):
         encoding = Encoding(blueprint.observation_space)
         self.settings, self.device = blueprint.settings, device
         self.alternates = blueprint.rule.pessimistic is not None
-        self.features = Features(encoding, self.settings.normalise_observations, self.settings.least_deviation, device)
+        self.features = Features(encoding, self.settings.normalise_observations, self.settings.quiet_events, device)
         self.codec: Any = self.codec_type(blueprint.action_space)
         self.networks = {
             name: Weights.zeros(architecture, members, device)

@@ -93,12 +93,14 @@ class Features:
     """
 
     _STANDARDISED_FENCE, _RAW_FENCE, _FIRST_FENCE = 10, 1000, 1e6
+    _EVENT_ZEROS = 0.25
 
-    def __init__(self, encoding: Encoding, standardise: bool, least_deviation: float, device: torch.device) -> None:
+    def __init__(self, encoding: Encoding, standardise: bool, quiet_events: bool, device: torch.device) -> None:
         self.encoding = encoding
-        self.standardise, self._least_deviation, self._device = standardise, least_deviation, device
+        self.standardise, self._quiet_events, self._device = standardise, quiet_events, device
         size = encoding.size if encoding.has_statistics else 0
         self._count, self._mean, self._variance = np.zeros(()), np.zeros(size), np.ones(size)
+        self._zero_share = np.zeros(size)
         self.refresh()
 
     def write(self, out: Array, observations: Observations) -> None:
@@ -119,6 +121,7 @@ class Features:
         """Merges a block of observations into the statistics, with its outliers pulled in."""
         block = self.encoding.flatten(observations).astype(np.float64)
         size, count = len(block), float(self._count)
+        self._zero_share += size / (count + size) * ((block == 0).mean(0) - self._zero_share)
         trim = min(size // 50 + 1, (size - 1) // 2)
         low, high = np.sort(block, axis=0)[[trim, -1 - trim]]
         spread = np.maximum(np.sqrt(self._variance), 1)
@@ -139,8 +142,11 @@ class Features:
         numeric = self.encoding.numeric()
         mean = np.where(numeric, self._mean, 0)
         deviation = np.sqrt(self._variance + 1e-8)
-        least = min(self._least_deviation, deviation[numeric].max())
-        deviation = np.where(numeric, np.maximum(deviation, least), 1)
+        if self._quiet_events:
+            # Where all observations are tiny, events grow with the largest.
+            least = np.minimum(self._zero_share / self._EVENT_ZEROS, 1) * min(1, deviation[numeric].max())
+            deviation = np.maximum(deviation, least)
+        deviation = np.where(numeric, deviation, 1)
         if not self._count:
             fence = np.full_like(mean, self._FIRST_FENCE)
         elif self.standardise:
@@ -156,6 +162,7 @@ class Features:
     def clone(self) -> Self:
         twin = copy.copy(self)
         twin._count, twin._mean, twin._variance = self._count.copy(), self._mean.copy(), self._variance.copy()
+        twin._zero_share = self._zero_share.copy()
         return twin
 
     def named(self) -> dict[str, np.ndarray]:
@@ -163,4 +170,5 @@ class Features:
             "features.count": self._count,
             "features.mean": self._mean,
             "features.variance": self._variance,
+            **({"features.zero_share": self._zero_share} if self._quiet_events else {}),
         }

@@ -81,8 +81,8 @@ class DeepSettings(Settings):
     """LayerNorm before each hidden ReLU."""
     normalise_observations: bool
     """Standardise numeric observations by their running mean and deviation."""
-    least_deviation: float = Field(0.0, ge=0, le=1e9)
-    """Standardising divides by at least this, or the largest deviation if that is less: quiet features stay quiet."""
+    quiet_events: bool = False
+    """Standardising does not magnify observations that are often exactly 0, such as contact forces."""
     reward_scale: float = Field(1.0, ge=1e-9, le=1e9)
     """Factor on rewards inside the learner. Values are always reported in the environment's units."""
     clip_rewards: bool = False
