@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from agentd_client import Event, LaneStream
-from agentd_client.records import Reply
+from agentd_client.records import START, STEP, TRUNCATED, Reply
 from harness.envs.task import Environment, EnvironmentFailed
 
 
@@ -74,27 +74,32 @@ class _Rows:
     def __init__(self, stream: Exchanger) -> None:
         self._stream = stream
         self._rows: list[tuple[int, Event, Any, float, Any]] = []
+        self._asking: list[int] = []
+        self._has_masks = False
 
     def __bool__(self) -> bool:
         return bool(self._rows)
 
     def start(self, lane: int, env: Environment, seed: int | None) -> None:
         observation, mask = env.reset(seed)
-        self._rows.append((lane, Event.START, observation, 0.0, mask))
+        self.step(lane, START, observation, 0.0, mask)
 
     def step(self, lane: int, event: Event, observation: Any, reward: float, mask: Any) -> None:
-        if event is not Event.STEP:
+        if event <= STEP:
+            self._asking.append(lane)
+        else:
             # The reset that follows may write into the same buffers.
             observation, mask = copy.deepcopy((observation, mask))
+        if mask is not None:
+            self._has_masks = True
         self._rows.append((lane, event, observation, reward, mask))
 
     def send(self) -> tuple[list[int], Reply]:
         """The lanes that were given actions, and the reply."""
         lanes, events, observations, rewards, masks = zip(*self._rows, strict=True)
-        self._rows = []
-        given = list(masks) if any(mask is not None for mask in masks) else None
-        reply = self._stream.exchange(lanes, events, list(observations), rewards, masks=given)
-        return [lane for lane, event in zip(lanes, events, strict=True) if event <= Event.STEP], reply
+        asking, given = self._asking, list(masks) if self._has_masks else None
+        self._rows, self._asking, self._has_masks = [], [], False
+        return asking, self._stream.exchange(lanes, events, list(observations), rewards, masks=given)
 
 
 def _overlap(envs: Sequence[Environment], lanes: list[int], actions: np.ndarray) -> None:
@@ -134,13 +139,13 @@ def play_numbered(
                 if len(episode.rewards) < episode.limit:
                     raise
                 # It was never built to run past its limit, so the episode is cut here.
-                event = Event.TRUNCATED
+                event = TRUNCATED
             else:
                 episode.add(reward, reply, row)
                 cut = truncated or len(episode.rewards) >= episode.limit + run_on
                 event = Event.after_step(episode.terminated, cut)
                 rows.step(lane, event, observation, reward, mask)
-            if event is not Event.STEP:
+            if event is not STEP:
                 yield episode
                 begin(lane)
 
@@ -153,15 +158,15 @@ def learn(stream: LaneStream, envs: Sequence[Environment], seeds: Sequence[int],
     while rows:
         lanes, reply = rows.send()
         yield taken
-        lanes = lanes[: steps - taken]
-        _overlap(envs, lanes, reply.actions)
-        for lane, action in zip(lanes, reply.actions, strict=False):
+        lanes, actions = lanes[: steps - taken], reply.actions
+        _overlap(envs, lanes, actions)
+        for row, lane in enumerate(lanes):
             env = envs[lane]
-            observation, reward, terminated, truncated, mask = env.step(action)
+            observation, reward, terminated, truncated, mask = env.step(actions[row])
             lengths[lane] += 1
             taken += 1
             event = Event.after_step(terminated, truncated or lengths[lane] >= env.limit)
             rows.step(lane, event, observation, reward, mask)
-            if event is not Event.STEP:
+            if event is not STEP:
                 lengths[lane] = 0
                 rows.start(lane, env, None)

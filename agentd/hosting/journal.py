@@ -6,6 +6,7 @@ A step only appends its bytes. Q estimates are worked out when someone asks, by 
 import threading
 from array import array
 from collections import Counter, deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -179,7 +180,7 @@ class Recorder:
             if event == _START and player and (entry := self._journal.begin(self._agent, player)):
                 entries[lane] = entry
 
-    def chose(self, step: Step, rows: list[int], actions: np.ndarray) -> None:
+    def chose(self, step: Step, rows: Sequence[int], actions: np.ndarray) -> None:
         for place, row in enumerate(rows if self._entries else ()):
             if entry := self._entries.get(step.lanes[row]):
                 entry.last_action = actions[place : place + 1].tobytes()

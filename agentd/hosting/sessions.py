@@ -1,11 +1,11 @@
 """The host's side of a stream: each lane's episode, and the transitions that its steps make."""
 
+import math
 import weakref
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,11 +18,10 @@ from agentd.learners.base import Appraisal, Policy, Trail, Transitions
 from agentd_client import limits
 from agentd_client.errors import AgentError, InvalidInput, LimitExceeded, WrongState
 from agentd_client.layout import FLOAT32_MAX, Observations
-from agentd_client.records import AgentInfo, Event, Mode, Open, Reply, Step
+from agentd_client.records import START, STEP, TERMINATED, TRUNCATED, AgentInfo, Mode, Open, Reply, Step
 
 Actor = Policy | Lockstep
-
-START, STEP, TERMINATED, TRUNCATED = map(int, Event)
+Rows = Sequence[int]
 
 
 def check_masks(masks: np.ndarray | None, exempt: Sequence[bool] | bool = False) -> None:
@@ -39,6 +38,20 @@ def check_batch(agent: HostedAgent, rows: int) -> None:
         raise LimitExceeded(f"{agent.name} takes at most {most:,} observations or environments at once")
 
 
+def _picked(arrays: Observations, rows: Rows) -> Observations:
+    return arrays if len(rows) == len(arrays[0]) else [array.take(rows, 0) for array in arrays]
+
+
+class Question:
+    """Rows of a step that need actions from one set of weights."""
+
+    __slots__ = ("actor", "reply", "rows", "session", "step")
+    reply: Reply
+
+    def __init__(self, session: "Session", step: Step, actor: Actor, rows: Rows) -> None:
+        self.session, self.step, self.actor, self.rows = session, step, actor, rows
+
+
 class Session(ABC):
     """An embedded client's channel, and the state behind a daemon's Interact stream."""
 
@@ -47,6 +60,7 @@ class Session(ABC):
     def __init__(self, agent: HostedAgent, request: Open, release: Callable[[], None]) -> None:
         """`release` runs once, on `close` or when the session is forgotten."""
         self.agent, self.request = agent, request
+        self._uploading = request.mode is Mode.UPLOAD
         self._running: set[int] = set()
         self._release = weakref.finalize(self, release)
 
@@ -54,58 +68,75 @@ class Session(ABC):
         self._release()
 
     def exchange(self, step: Step) -> Reply:
-        (outcome,), _ = exchange_together([(self, step)])
-        if isinstance(outcome, AgentError):
-            raise outcome
-        return outcome
+        questions = self.take(step)
+        for question in questions:
+            _answer([question])
+        return _assemble(self, questions)
+
+    def take(self, step: Step) -> list[Question]:
+        """Takes in the whole step, or refuses it and changes nothing."""
+        self._check(step)
+        rows = len(step.lanes)
+        # Most steps only carry on running episodes, a row for each, and need no look at each row.
+        carries_on = step.events.count(STEP) == rows == len(self._running.intersection(step.lanes))
+        if not carries_on:
+            self._start_and_end(step)
+        try:
+            return self._accept(step, carries_on) if rows else []
+        except Exception as error:
+            self.abandon(step)
+            raise typed(error)  # noqa: B904 (`typed` sets the cause)
 
     @abstractmethod
     def blocking_cost(self, step: Step) -> float:
         """The multiplications that this step takes; infinite if it might wait for a lock or the disk."""
 
     @abstractmethod
-    def accept(self, step: Step) -> dict[Actor, list[int]]:
-        """Takes in a checked step. Returns the rows that need an action, by who must choose it."""
-
-    def answered(self, step: Step, rows: list[int], actions: np.ndarray) -> None:  # noqa: B027 (optional)
-        """Learns of the actions chosen for those rows."""
+    def answered(self, question: Question) -> None:
+        """Learns of the actions in the question's reply."""
 
     def abandon(self, step: Step) -> None:
         """After a failure halfway through a step, ends its episodes, so that a retry learns nothing twice."""
         self._running.difference_update(step.lanes)
 
-    def check(self, step: Step) -> dict[int, bool]:
-        """Raises unless the whole step is acceptable. Returns whether each of its lanes is then running."""
+    @abstractmethod
+    def _accept(self, step: Step, carries_on: bool) -> list[Question]: ...
+
+    def _check(self, step: Step) -> None:
+        lanes, events, observations, rewards, masks, taken_actions = step
         if not self._release.alive:
             raise WrongState("the stream is closed")
-        rows, uploading = len(step.observations[0]), self.request.mode is Mode.UPLOAD
-        if not rows == len(step.lanes) == len(step.events) == len(step.rewards):
-            counts = f"{len(step.lanes)} lanes, {len(step.events)} events and {len(step.rewards)} rewards"
+        rows = len(observations[0])
+        if not rows == len(lanes) == len(events) == len(rewards):
+            counts = f"{len(lanes)} lanes, {len(events)} events and {len(rewards)} rewards"
             raise InvalidInput(f"{rows} observations came with {counts}")
         if rows > limits.STEP_ROWS:
             raise LimitExceeded(f"a step may have at most {limits.STEP_ROWS:,} rows")
+        if not math.hypot(*rewards) <= FLOAT32_MAX:
+            for reward in rewards:
+                if not abs(reward) <= FLOAT32_MAX:
+                    raise InvalidInput(f"reward is {reward}; it must be finite and within float32's range")
+        if self._uploading and taken_actions is None:
+            raise InvalidInput("an upload needs the actions that were taken")
+        if masks is not None:
+            check_masks(masks, [event == TERMINATED for event in events])
+
+    def _start_and_end(self, step: Step) -> None:
+        """Notes which lanes run after the step, unless one of its events is out of order."""
         running: dict[int, bool] = {}
-        for lane, event, reward in zip(step.lanes, step.events, step.rewards, strict=True):
-            if not 0 <= lane < self.request.lanes:
-                raise InvalidInput(f"there is no lane {lane} in a stream of {self.request.lanes}")
+        lanes = self.request.lanes
+        for lane, event in zip(step.lanes, step.events, strict=True):
+            if not 0 <= lane < lanes:
+                raise InvalidInput(f"there is no lane {lane} in a stream of {lanes}")
             if not START <= event <= TRUNCATED:
                 raise InvalidInput("each row's event must be START, STEP, TERMINATED or TRUNCATED")
-            if not abs(reward) <= FLOAT32_MAX:
-                raise InvalidInput(f"reward is {reward}; it must be finite and within float32's range")
-            if running.get(lane) and not uploading:
+            if running.get(lane) and not self._uploading:
                 raise InvalidInput(f"lane {lane} has a row after one that asks for an action")
             if event != START and not running.get(lane, lane in self._running):
                 raise WrongState("step came before start: no episode is running")
             running[lane] = event <= STEP
-        if uploading and step.taken_actions is None:
-            raise InvalidInput("an upload needs the actions that were taken")
-        if step.masks is not None:
-            check_masks(step.masks, [event == TERMINATED for event in step.events])
-        return running
-
-    def commit(self, running: dict[int, bool]) -> None:
-        for lane, is_running in running.items():
-            (self._running.add if is_running else self._running.discard)(lane)
+        self._running.update(running)
+        self._running.difference_update([lane for lane, is_running in running.items() if not is_running])
 
 
 class Evaluation(Session):
@@ -131,24 +162,26 @@ class Evaluation(Session):
     def blocking_cost(self, step: Step) -> float:
         return np.inf if START in step.events and not self._held else self._cost * len(step.events)
 
-    def accept(self, step: Step) -> dict[Actor, list[int]]:
-        current = self._held
+    def answered(self, question: Question) -> None:
+        self._recorder.chose(question.step, question.rows, question.reply.actions)
+
+    def _accept(self, step: Step, carries_on: bool) -> list[Question]:
+        current, policies = self._held, self._policies
         if not current:
-            player = self._newest_player() if START in step.events else None
+            player = self._newest_player() if not carries_on and START in step.events else None
             self._recorder.saw(step, player)
             current = player.policy if player else None
-        asked: dict[Actor, list[int]] = defaultdict(list)
+        if carries_on and len(playing := set(map(policies.__getitem__, step.lanes))) == 1:
+            return [Question(self, step, playing.pop(), range(len(step.lanes)))]
+        asked: dict[Policy, list[int]] = defaultdict(list)
         for row, (lane, event) in enumerate(zip(step.lanes, step.events, strict=True)):
             if event == START and current:
-                self._policies[lane] = current
+                policies[lane] = current
             if event <= STEP:
-                asked[self._policies[lane]].append(row)
+                asked[policies[lane]].append(row)
             else:
-                del self._policies[lane]
-        return asked
-
-    def answered(self, step: Step, rows: list[int], actions: np.ndarray) -> None:
-        self._recorder.chose(step, rows, actions)
+                del policies[lane]
+        return [Question(self, step, policy, rows) for policy, rows in asked.items()]
 
     def _newest_player(self) -> Player:
         catalogue, source = self.agent.resolve(self._selector)
@@ -163,8 +196,6 @@ class Evaluation(Session):
 
 @dataclass(slots=True)
 class _Episode:
-    observation: Observations
-    action: np.ndarray | None = None
     total_reward: float = 0.0
     trail: Trail = field(default_factory=Trail)
 
@@ -184,68 +215,69 @@ class Learning(Session):
         self._training: Lockstep | None = training
         self._cost = training.learner.policy.cost
         self._episodes: dict[int, _Episode] = {}
+        # Each lane's last observation, and the action that it was given.
+        parts = [*agent.layout.parts, agent.actions.part]
+        *self._observations, self._actions = (np.zeros((request.lanes, *part.shape), part.dtype) for part in parts)
+        self._asking_lanes = np.empty(0, np.intp)
         self.info = agent.info("latest")
 
     def blocking_cost(self, step: Step) -> float:
         at_once = self.request.mode is Mode.LEARN and self._training and self._training.answers_at_once()
         return self._cost * len(step.events) if at_once else np.inf
 
-    def accept(self, step: Step) -> dict[Actor, list[int]]:
+    def answered(self, question: Question) -> None:
+        self._actions[self._asking_lanes] = question.reply.actions
+
+    def close(self) -> None:
+        super().close()
+        self._training = None
+
+    def _accept(self, step: Step, carries_on: bool) -> list[Question]:
         training, episodes = self._training, self._episodes
         if training is None:
             raise WrongState("the stream is closed")
-        stepped, before, actions, trails, returns, asking = [], [], [], [], [], []
-        for row, (lane, event) in enumerate(zip(step.lanes, step.events, strict=True)):
-            observation = [part[row].copy() for part in step.observations]
-            if event == START:
-                episodes[lane] = _Episode(observation)
+        stepped, trails, returns, asking = [], [], [], []
+        for row, lane in enumerate(step.lanes):
+            if (event := step.events[row]) == START:
+                episodes[lane] = _Episode()
             else:
                 episode = episodes[lane]
                 stepped.append(row)
-                before.append(episode.observation)
-                actions.append(episode.action)
                 trails.append(episode.trail)
-                episode.observation = observation
                 episode.total_reward += step.rewards[row]
             if event <= STEP:
                 asking.append(row)
             else:
                 returns.append(episodes.pop(lane).total_reward)
 
-        uploading = self.request.mode is Mode.UPLOAD
+        lanes = np.array(step.lanes, np.intp)
+        before = self._swap_observations(step, lanes)
         if stepped:
-            rows = _index(stepped, step)
-            transitions = Transitions(
-                observations=[np.array(part) for part in zip(*before, strict=True)],
-                actions=np.array(actions) if step.taken_actions is None else step.taken_actions[rows],
-                rewards=np.array(step.rewards)[rows],
-                next_observations=[part[rows] for part in step.observations],
-                terminated=np.array([step.events[row] == TERMINATED for row in stepped]),
-                next_masks=None if step.masks is None else step.masks[rows],
-                trails=trails,
-            )
-            training.feed(transitions, returns, wait=uploading)
-        return {training: asking} if asking and not uploading else {}
+            actions = self._actions.take(lanes, 0) if step.taken_actions is None else step.taken_actions
+            terminated = np.array(step.events) == TERMINATED if returns else np.zeros(len(lanes), bool)
+            actions, rewards, terminated = _picked([actions, np.array(step.rewards), terminated], stepped)
+            masks = None if step.masks is None else step.masks[stepped]
+            before, after = _picked(before, stepped), _picked(step.observations, stepped)
+            transitions = Transitions(before, actions, rewards, after, terminated, masks, trails)
+            training.feed(transitions, returns, wait=self._uploading)
+        self._asking_lanes = lanes[asking] if returns else lanes
+        return [Question(self, step, training, asking)] if asking and not self._uploading else []
 
-    def answered(self, step: Step, rows: list[int], actions: np.ndarray) -> None:
-        # A copy, since an embedded client may change the array that it is given.
-        for row, action in zip(rows, actions.copy(), strict=True):
-            self._episodes[step.lanes[row]].action = action
-
-    def close(self) -> None:
-        super().close()
-        self._training = None
-
-
-def _index(rows: list[int], step: Step) -> list[int] | slice:
-    return slice(None) if len(rows) == len(step.events) else rows
-
-
-class _Question(NamedTuple):
-    position: int
-    session: Session
-    step: Step
-    rows: list[int]
+    def _swap_observations(self, step: Step, lanes: np.ndarray) -> Observations:
+        """Keeps each lane's newest observation, and returns the one that came before each row's."""
+        before = []
+        for kept, new in zip(self._observations, step.observations, strict=True):
+            before.append(kept.take(lanes, 0))
+            kept[lanes] = new
+        if self._uploading:
+            # Only here can a row carry on from an earlier one of the same step.
+            last_rows: dict[int, int] = {}
+            for row, lane in enumerate(step.lanes):
+                if lane in last_rows:
+                    for old, new in zip(before, step.observations, strict=True):
+                        old[row] = new[last_rows[lane]]
+                last_rows[lane] = row
+        return before
 
 
 def exchange_together(steps: Sequence[tuple[Session, Step]]) -> tuple[list[Reply | AgentError], list[int]]:
@@ -253,56 +285,62 @@ def exchange_together(steps: Sequence[tuple[Session, Step]]) -> tuple[list[Reply
 
     Returns each session's reply or error, and the size of each pass.
     """
-    failures: dict[int, AgentError] = {}
-    questions: dict[Actor, list[_Question]] = defaultdict(list)
-    for position, (session, step) in enumerate(steps):
+    failures: dict[Session, AgentError] = {}
+    asked: dict[Session, list[Question]] = {}
+    groups: dict[Actor, list[Question]] = defaultdict(list)
+    for session, step in steps:
         try:
-            running = session.check(step)
+            asked[session] = questions = session.take(step)
         except AgentError as error:
-            failures[position] = error
-            continue
+            failures[session] = error
+        else:
+            for question in questions:
+                groups[question.actor].append(question)
+    sizes = []
+    for group in groups.values():
         try:
-            session.commit(running)
-            for actor, rows in session.accept(step).items():
-                questions[actor].append(_Question(position, session, step, rows))
-        except Exception as error:
-            session.abandon(step)
-            failures[position] = typed(error)
-
-    pieces: dict[int, list[tuple[list[int], Reply]]] = defaultdict(list)
-    for actor, group in questions.items():
-        try:
-            for question, reply in zip(group, _ask(actor, group), strict=True):
-                question.session.answered(question.step, question.rows, reply.actions)
-                pieces[question.position].append((question.rows, reply))
-        except Exception as error:
-            for question in group:
-                question.session.abandon(question.step)
-                failures[question.position] = typed(error)
-
-    outcomes = [failures.get(i) or _assemble(session, pieces[i]) for i, (session, _) in enumerate(steps)]
-    return outcomes, [sum(len(question.rows) for question in group) for group in questions.values()]
+            sizes.append(_answer(group))
+        except AgentError as error:
+            failures.update((question.session, error) for question in group)
+    return [failures.get(session) or _assemble(session, asked[session]) for session, _ in steps], sizes
 
 
-def _ask(actor: Actor, group: list[_Question]) -> list[Reply]:
-    picked = [[part[_index(q.rows, q.step)] for part in q.step.observations] for q in group]
+def _answer(group: list[Question]) -> int:
+    """Gives each of the questions to one actor its reply, from one pass. Returns the size of that pass."""
+    try:
+        actions, appraisal = _ask(group[0].actor, group)
+        start = 0
+        for question in group:
+            own = slice(start, start := start + len(question.rows))
+            question.reply = _reply(question.session.request, actions, appraisal, own)
+            question.session.answered(question)
+        return start
+    except Exception as error:
+        for question in group:
+            question.session.abandon(question.step)
+        raise typed(error)  # noqa: B904 (`typed` sets the cause)
+
+
+def _ask(actor: Actor, group: list[Question]) -> tuple[np.ndarray, Appraisal | None]:
+    picked, masks = [], None
+    with_masks = with_values = with_estimators = False
+    for question in group:
+        picked.append(_picked(question.step.observations, question.rows))
+        with_masks |= question.step.masks is not None
+        with_values |= question.session.request.with_values
+        with_estimators |= question.session.request.with_estimators
     observations = picked[0] if len(group) == 1 else [np.concatenate(part) for part in zip(*picked, strict=True)]
-    masks = None
-    if any(q.step.masks is not None for q in group):
+    if with_masks:
         choices = group[0].session.agent.actions.choices
         masks = np.concatenate(
             [np.ones((len(q.rows), choices), bool) if q.step.masks is None else q.step.masks[q.rows] for q in group]
         )
-    actions, appraisal = actor.act(observations, masks), None
-    if isinstance(actor, Policy) and any(q.session.request.with_estimators for q in group):
-        appraisal = actor.appraise(observations, actions, masks)
-    elif isinstance(actor, Policy) and any(q.session.request.with_values for q in group):
-        appraisal = Appraisal(actor.values(observations, actions))
-    replies, start = [], 0
-    for question in group:
-        own = slice(start, start := start + len(question.rows))
-        replies.append(_reply(question.session.request, actions, appraisal, own))
-    return replies
+    actions = actor.act(observations, masks)
+    if not (with_values and isinstance(actor, Policy)):
+        return actions, None
+    if with_estimators:
+        return actions, actor.appraise(observations, actions, masks)
+    return actions, Appraisal(actor.values(observations, actions))
 
 
 def _reply(request: Open, actions: np.ndarray, appraisal: Appraisal | None, rows: slice) -> Reply:
@@ -316,14 +354,14 @@ def _reply(request: Open, actions: np.ndarray, appraisal: Appraisal | None, rows
     return Reply(actions[rows], values[rows], own, None if gaps is None else gaps[rows])
 
 
-def _assemble(session: Session, pieces: list[tuple[list[int], Reply]]) -> Reply:
+def _assemble(session: Session, questions: list[Question]) -> Reply:
     """Puts the replies of several sets of weights back in the order of the rows."""
-    if len(pieces) == 1:
-        return pieces[0][1]
+    if len(questions) == 1:
+        return questions[0].reply
     with_values, part = session.request.with_values, session.agent.actions.part
-    if not pieces:
+    if not questions:
         return Reply(np.empty((0, *part.shape), part.dtype), np.empty(0, np.float32) if with_values else None)
-    order = np.argsort([row for rows, _ in pieces for row in rows])
-    actions = np.concatenate([reply.actions for _, reply in pieces])[order]
-    values = [reply.values for _, reply in pieces if reply.values is not None]
+    order = np.argsort([row for question in questions for row in question.rows])
+    actions = np.concatenate([question.reply.actions for question in questions])[order]
+    values = [question.reply.values for question in questions if question.reply.values is not None]
     return Reply(actions, np.concatenate(values)[order] if values else None)

@@ -5,9 +5,8 @@ import logging
 import statistics
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -22,6 +21,21 @@ from agentd_client.records import Stats
 log = logging.getLogger(__name__)
 
 Copy = Callable[[Policy], Policy]
+Result = TypeVar("Result")
+
+
+class _FairLock:
+    """Python's locks are unfair; without the turnstile, a busy learner would starve its own saves."""
+
+    def __init__(self) -> None:
+        self._turnstile, self._lock = threading.Lock(), threading.Lock()
+
+    def __enter__(self) -> None:
+        with self._turnstile:
+            self._lock.acquire()
+
+    def __exit__(self, *exception: object) -> None:
+        self._lock.release()
 
 
 class Lockstep:
@@ -37,7 +51,7 @@ class Lockstep:
         self._episodes, self._skipped, self._due = stats.episodes, stats.skipped_updates, 0
         self._returns = deque(returns, maxlen=100)
         self._snapshot: Policy | None = None
-        self._turnstile, self._lock = threading.Lock(), threading.Lock()
+        self._lock = _FairLock()
 
     @property
     def unsaved(self) -> bool:
@@ -51,22 +65,13 @@ class Lockstep:
 
     def feed(self, transitions: Transitions, returns: list[float], *, wait: bool) -> None:
         """`returns` are those of the episodes that end here. `wait` asks for lockstep under any pacing."""
-        with self._exclusive():
-            self._count(transitions, returns)
-            self._snapshot = None
-            for _ in range(self.learner.observe(transitions)):
-                self.learner.update()
+        self._exclusively(self._learn, transitions, returns)
 
     def act(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
-        with self._exclusive():
-            return self.learner.explore(self.learner.policy, observations, masks)
+        return self._exclusively(self.learner.explore, self.learner.policy, observations, masks)
 
     def snapshot(self) -> Policy:
-        if policy := self._snapshot:
-            return policy
-        with self._exclusive(needs_active=False):
-            self._snapshot = self._copy(self.learner.policy)
-            return self._snapshot
+        return self._snapshot or self._exclusively(self._take_snapshot, needs_active=False)
 
     def stats(self) -> Stats:
         returns = self._returns.copy()
@@ -82,18 +87,30 @@ class Lockstep:
 
     def save(self, write: Callable[[Checkpoint], int]) -> int:
         """Hands `write` the live arrays, with the learner held still: a copy would double its memory."""
-        with self._exclusive():
-            stats, returns = self._settle()
-            arrays, values = self.learner.state()
-            number = write(Checkpoint(self.learner.policy.arrays(), stats, arrays, values | {"returns": returns}))
-            self._saved_steps, self._saved_updates = stats.steps, stats.updates
-            return number
+        return self._exclusively(self._write, write)
 
     def deactivate(self, *, unless_unsaved: bool = False) -> bool:
         """Refuses further steps. Returns whether it did."""
-        with self._locked():
+        with self._lock:
             self.active = self.active and unless_unsaved and self.unsaved
             return not self.active
+
+    def _learn(self, transitions: Transitions, returns: list[float]) -> None:
+        self._count(transitions, returns)
+        self._snapshot = None
+        for _ in range(self.learner.observe(transitions)):
+            self.learner.update()
+
+    def _take_snapshot(self) -> Policy:
+        self._snapshot = self._copy(self.learner.policy)
+        return self._snapshot
+
+    def _write(self, write: Callable[[Checkpoint], int]) -> int:
+        stats, returns = self._settle()
+        arrays, values = self.learner.state()
+        number = write(Checkpoint(self.learner.policy.arrays(), stats, arrays, values | {"returns": returns}))
+        self._saved_steps, self._saved_updates = stats.steps, stats.updates
+        return number
 
     def _settle(self) -> tuple[Stats, list[float]]:
         """The counts that match what the learner holds."""
@@ -110,22 +127,12 @@ class Lockstep:
         if needs_active and not self.active:
             raise WrongState(f"{self.name} has stopped learning: it was deleted, or its host is closing")
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        # Python's locks are unfair; without the turnstile, a busy learner would starve its own saves.
-        with self._turnstile:
-            self._lock.acquire()
-        try:
-            yield
-        finally:
-            self._lock.release()
-
-    @contextmanager
-    def _exclusive(self, needs_active: bool = True) -> Iterator[None]:
-        with self._locked():
+    def _exclusively(self, work: Callable[..., Result], *arguments: Any, needs_active: bool = True) -> Result:
+        """Runs `work` with the learner to itself."""
+        with self._lock:
             self._check(needs_active)
             try:
-                yield
+                return work(*arguments)
             except Diverged as error:
                 self.failure = Diverged(
                     f"training of {self.name} stopped at step {self._steps:,}: {error}. Its last saved version "
@@ -190,7 +197,7 @@ class Background(Lockstep):
         return cached
 
     def deactivate(self, *, unless_unsaved: bool = False) -> bool:
-        with self._locked(), self._changed:
+        with self._lock, self._changed:
             self.active = self.active and unless_unsaved and (self.unsaved or self._due > 0)
             self._changed.notify_all()
         if not self.active and self._worker:
@@ -214,6 +221,17 @@ class Background(Lockstep):
         self._queued_bytes = 0
         self._changed.notify_all()
 
+    def _catch_up(self) -> None:
+        """Takes in the queue, and makes one update if any is due."""
+        with self._changed:
+            self._drain()
+        if self._due:
+            self.learner.update()
+            self._acting, self._snapshot = self.learner.policy.snapshot(), None
+            with self._changed:
+                self._due -= 1
+                self._changed.notify_all()
+
     def _work(self) -> None:
         # This thread offers its core between kernels, or a step that wakes there would wait out a time slice.
         # Unlike os.sched_yield in older Pythons, ctypes lets go of the GIL meanwhile.
@@ -222,15 +240,7 @@ class Background(Lockstep):
             while True:
                 with self._changed:
                     self._changed.wait_for(lambda: self._queue or self._due or self._stopped())
-                with self._exclusive():
-                    with self._changed:
-                        self._drain()
-                    if self._due:
-                        self.learner.update()
-                        self._acting, self._snapshot = self.learner.policy.snapshot(), None
-                        with self._changed:
-                            self._due -= 1
-                            self._changed.notify_all()
+                self._exclusively(self._catch_up)
         except Exception as error:
             if not self._stopped():
                 self.failure = typed(error)

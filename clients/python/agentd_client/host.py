@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from agentd_client import limits
 from agentd_client.errors import InvalidInput, LimitExceeded
-from agentd_client.layout import ActionLayout, Layout, Observations, Part, to_numbers
+from agentd_client.layout import ActionLayout, Layout, Observations, Part, to_rewards
 from agentd_client.records import (
     AgentInfo,
     AgentSpec,
@@ -141,7 +141,7 @@ class Agent:
 
     def _pieces(self, episode: Episode) -> list[Step]:
         observations = self._layout.pack(episode.observations)
-        rewards = [0.0, *to_numbers(episode.rewards, "reward").astype(np.float64).ravel().tolist()]
+        rewards = [0.0, *to_rewards(episode.rewards)]
         rows = len(rewards)
         if len(observations[0]) != rows:
             raise InvalidInput(

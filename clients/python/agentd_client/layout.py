@@ -19,18 +19,30 @@ FLOAT32_MAX = float(np.finfo(np.float32).max)
 _LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
+def fits_float32(array: np.ndarray) -> bool:
+    """Whether floats are all finite in float32."""
+    # On a small array, argmax takes a fifth of the time of max. It too stops at a NaN.
+    sizes = np.abs(array)
+    return not array.size or sizes.item(sizes.argmax()) <= FLOAT32_MAX
+
+
 def to_numbers(values: Any, field: str) -> np.ndarray:
     """A new array, since environments reuse their buffers, of numbers that are finite in float32."""
     try:
         array = np.array(values, order="C")
     except (ValueError, TypeError, RuntimeError) as error:
         raise InvalidInput(f"{field} is not an array of numbers: {error}") from None
-    if array.dtype.kind not in "biuf":
+    kind = array.dtype.kind
+    if kind not in "biuf":
         raise InvalidInput(f"{field} must be numbers, not {values!r:.60}")
-    if array.dtype.kind == "f" and array.size and not float(np.abs(array).max()) <= FLOAT32_MAX:
+    if kind == "f" and not fits_float32(array):
         wild = array[~(np.abs(array.astype(np.float64)) <= FLOAT32_MAX)].flat[0]
         raise InvalidInput(f"{field} holds {wild}; values must be finite and within float32's range")
     return array
+
+
+def to_rewards(values: Any) -> list[float]:
+    return to_numbers(values, "reward").astype(np.float64, copy=False).ravel().tolist()
 
 
 @dataclass(frozen=True)
@@ -59,6 +71,10 @@ class Part:
         return isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete)
 
     @cached_property
+    def is_box(self) -> bool:
+        return isinstance(self.space, spaces.Box)
+
+    @cached_property
     def is_binary(self) -> bool:
         return isinstance(self.space, spaces.MultiBinary) or self.dtype == bool
 
@@ -75,7 +91,7 @@ class Part:
 
     @cached_property
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        if isinstance(self.space, spaces.Box):
+        if self.is_box:
             return self.space.low, self.space.high
         return self.starts, self.starts + (self.counts - 1)
 
@@ -88,13 +104,15 @@ class Part:
                 array = array.reshape(len(array), *self.shape)
             else:
                 raise InvalidInput(f"{field} has shape {array.shape}; expected rows of shape {self.shape}")
-        if not isinstance(self.space, spaces.Box):
+        if not self.is_box:
             low, high = self.bounds
             outside = (array < low) | (array > high)
             if outside.any():
                 raise InvalidInput(f"{field} holds {array[outside].flat[0]}, which is not in {self.space}")
-        if array.dtype == self.dtype or (self.dtype.kind == "f" and self.dtype.itemsize >= 4):
-            return array.astype(self.dtype, copy=False)
+        if array.dtype == self.dtype:
+            return array
+        if self.dtype.kind == "f" and self.dtype.itemsize >= 4:
+            return array.astype(self.dtype)
         with np.errstate(invalid="ignore", over="ignore"):
             cast = array.astype(self.dtype)
         changed = ~np.isfinite(cast) if self.dtype.kind == "f" else cast != array
@@ -122,7 +140,7 @@ class Layout:
     def pack(self, batch: Any, field: str = "observation") -> Observations:
         """Takes a list of observations, an array of them, or a vector environment's dict or tuple of arrays."""
         if not self.parts[0].path:
-            return self.check([batch], field)
+            return [self.parts[0].check(batch, field)]
         if isinstance(batch, list):
             rows = [list(_pick(self.space, row, field)) for row in batch]
             return self.check([[row[i] for row in rows] for i in range(len(self.parts))], field)

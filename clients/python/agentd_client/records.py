@@ -127,9 +127,13 @@ class Event(IntEnum):
     TERMINATED = 3
     TRUNCATED = 4
 
-    @classmethod
-    def after_step(cls, terminated: Any, truncated: Any) -> "Event":
-        return cls.TERMINATED if terminated else cls.TRUNCATED if truncated else cls.STEP
+    @staticmethod
+    def after_step(terminated: Any, truncated: Any) -> "Event":
+        return TERMINATED if terminated else TRUNCATED if truncated else STEP
+
+
+# Looking a member up on its enum is slow, for code that runs on every row.
+START, STEP, TERMINATED, TRUNCATED = Event
 
 
 class Open(NamedTuple):

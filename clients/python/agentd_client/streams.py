@@ -8,7 +8,7 @@ from gymnasium.vector import AutoresetMode
 
 from agentd_client import limits
 from agentd_client.errors import InvalidInput, WrongState
-from agentd_client.layout import ActionLayout, Layout, Observations, to_numbers
+from agentd_client.layout import ActionLayout, Layout, Observations, to_numbers, to_rewards
 from agentd_client.records import Event, Reply, Step
 from agentd_client.transport import Channel
 
@@ -22,7 +22,7 @@ class _Stream:
 
     def _step(
         self,
-        lanes: Sequence[int],
+        lanes: list[int],
         events: Sequence[int],
         observations: Observations,
         rewards: Any,
@@ -31,10 +31,10 @@ class _Stream:
     ) -> Step:
         rows = len(observations[0])
         return Step(
-            list(lanes),
+            lanes,
             list(events),
             observations,
-            to_numbers(rewards, "reward").astype(np.float64, copy=False).ravel().tolist(),
+            to_rewards(rewards),
             self._actions.masks(masks, rows),
             None if taken is None else self._actions.check(taken, rows, "taken action"),
         )
@@ -64,7 +64,8 @@ class LaneStream(_Stream):
         taken: Any = None,
     ) -> Reply:
         """Sends one row for each event, and returns an action for each START or STEP row."""
-        if min(lanes, default=0) < 0 or max(lanes, default=0) >= limits.LANES:
+        lanes = list(lanes)
+        if lanes and not 0 <= min(lanes) <= max(lanes) < limits.LANES:
             raise InvalidInput("lanes are numbered from 0, up to the number that the stream was opened with")
         packed = self._layout.pack(observations)
         return self._channel.exchange(self._step(lanes, events, packed, rewards, masks, taken))
