@@ -17,6 +17,7 @@ from agentd.hosting.resources import Budget
 from agentd.hosting.store import LEARNER, POLICY, Store
 from agentd.hosting.training import Background, Lockstep
 from agentd.learners.base import Policy
+from agentd_client import limits
 from agentd_client.errors import Damaged, Diverged, InvalidInput, NotFound
 from agentd_client.layout import ActionLayout, Layout
 from agentd_client.records import AgentInfo, AgentSummary, Stats
@@ -45,6 +46,10 @@ class HostedAgent:
         except InvalidInput as error:
             raise Damaged(f"the stored definition of {name} is not valid: {error}") from None
         self.policy_bytes = self.design.policy_bytes
+        # Bounds what a batch makes the host hold and send back.
+        part = self.actions.part
+        row_bytes = max(self.layout.row_bytes, part.size * part.dtype.itemsize, self.actions.choices)
+        self.most_rows = min(limits.ACT_ROWS, limits.MESSAGE_BYTES // row_bytes)
 
         self._loading = threading.Lock()
         self._policies: weakref.WeakValueDictionary[int, Policy] = weakref.WeakValueDictionary()

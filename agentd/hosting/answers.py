@@ -1,6 +1,6 @@
 """Stateless questions to one set of an agent's weights."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,14 +11,18 @@ from agentd_client.errors import InvalidInput
 from agentd_client.layout import Layout, Observations
 
 
-class Answerer(NamedTuple):
+@dataclass(slots=True)
+class Answerer:
     agent: HostedAgent
     policy: Policy
 
     def act(self, layout: Layout, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
-        observations, part = self._fitted(layout, observations), self.agent.actions.part
+        observations = self._fitted(layout, observations)
         check_masks(masks)
-        return self.policy.act(observations, masks) if len(observations[0]) else np.empty((0, *part.shape), part.dtype)
+        if len(observations[0]):
+            return self.policy.act(observations, masks)
+        part = self.agent.actions.part
+        return np.empty((0, *part.shape), part.dtype)
 
     def values(self, layout: Layout, observations: Observations, actions: np.ndarray) -> np.ndarray:
         observations = self._fitted(layout, observations)

@@ -14,14 +14,13 @@ import numpy as np
 
 from agentd.hosting.agents import HostedAgent
 from agentd.learners.base import Policy
-from agentd_client.records import Ending, Event, RecentEpisode, Step
+from agentd_client.records import START, TERMINATED, TRUNCATED, Ending, RecentEpisode, Step
 
 # docs/bias.md lists these. All but the first are for each agent.
 _BYTES, _EPISODES, _RUNNING, _STEPS = 128 * 2**20, 500, 32, 500_000
 _EPISODE_STEPS = 10_000
 _EPISODE_OVERHEAD, _STEP_OVERHEAD = 1024, 12  # its objects; a reward and a value
-_ENDINGS = {int(Event.TERMINATED): Ending.TERMINATED, int(Event.TRUNCATED): Ending.TRUNCATED}
-_START = int(Event.START)
+_ENDINGS: dict[int, Ending] = {TERMINATED: Ending.TERMINATED, TRUNCATED: Ending.TRUNCATED}
 
 
 class Player(NamedTuple):
@@ -166,9 +165,10 @@ class Recorder:
     def saw(self, step: Step, player: Player | None) -> None:
         """`player` is for the episodes that start here."""
         entries, taken = self._entries, step.taken_actions
-        for row, (lane, event) in enumerate(zip(step.lanes, step.events, strict=True)):
+        for row, lane in enumerate(step.lanes if entries or player else ()):
+            event = step.events[row]
             if entry := entries.get(lane):
-                if event == _START or (taken is not None and taken[row].tobytes() != entry.last_action):
+                if event == START or (taken is not None and taken[row].tobytes() != entry.last_action):
                     entries.pop(lane).end(Ending.ABANDONED)
                 else:
                     if entry.is_kept and entry.length < entry.rows:
@@ -177,16 +177,18 @@ class Recorder:
                     entry.total_reward += step.rewards[row]
                     if event in _ENDINGS:
                         entries.pop(lane).end(_ENDINGS[event])
-            if event == _START and player and (entry := self._journal.begin(self._agent, player)):
+            if player and event == START and (entry := self._journal.begin(self._agent, player)):
                 entries[lane] = entry
 
     def chose(self, step: Step, rows: Sequence[int], actions: np.ndarray) -> None:
         for place, row in enumerate(rows if self._entries else ()):
             if entry := self._entries.get(step.lanes[row]):
-                entry.last_action = actions[place : place + 1].tobytes()
+                entry.last_action = actions[place].tobytes()
                 if entry.rows < entry.chapter.episode_steps:
-                    observation = [part[row : row + 1].tobytes() for part in step.observations]
-                    self._journal.append(entry, b"".join([*observation, entry.last_action]))
+                    observation = b""
+                    for part in step.observations:
+                        observation += part[row].tobytes()
+                    self._journal.append(entry, observation + entry.last_action)
 
     def close(self) -> None:
         while self._entries:

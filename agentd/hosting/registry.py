@@ -147,13 +147,14 @@ class Registry:
         version = None if selector in ("served", "latest") else hosted.info(selector).version
         return [episode for episode in self.journal.read(hosted) if version in (None, episode.version)]
 
-    @raises_typed
     def answerer(self, reference: str) -> Answerer:
         name, selector = references.parse(reference)
         # Resolving a policy checks that the agent is still the stored one, so `find` need not.
         if hosted := self.loaded.get(name):
-            with contextlib.suppress(NotFound):
+            try:
                 return Answerer(hosted, hosted.policy(selector))
+            except NotFound:
+                pass
         hosted, selector = self.find(reference)
         return Answerer(hosted, hosted.policy(selector))
 

@@ -30,12 +30,8 @@ def check_masks(masks: np.ndarray | None, exempt: Sequence[bool] | bool = False)
 
 
 def check_batch(agent: HostedAgent, rows: int) -> None:
-    """Bounds what a batch makes the host hold and send back."""
-    part = agent.actions.part
-    row_bytes = max(agent.layout.row_bytes, part.size * part.dtype.itemsize, agent.actions.choices)
-    most = min(limits.ACT_ROWS, limits.MESSAGE_BYTES // row_bytes)
-    if rows > most:
-        raise LimitExceeded(f"{agent.name} takes at most {most:,} observations or environments at once")
+    if rows > agent.most_rows:
+        raise LimitExceeded(f"{agent.name} takes at most {agent.most_rows:,} observations or environments at once")
 
 
 def _picked(arrays: Observations, rows: Rows) -> Observations:

@@ -36,16 +36,17 @@ class Controls:
 
     def __init__(self, space: Space) -> None:
         self._part = part = Part.of(space)
-        self._low, self._high = (bound.astype(np.float64).ravel() for bound in part.bounds)
+        # Shaped as one row, which then needs no broadcasting: that would take longer than the arithmetic.
+        self._low, self._high = (bound.astype(np.float64).reshape(1, -1) for bound in part.bounds)
         self._centre, self._radius = self._low / 2 + self._high / 2, self._high / 2 - self._low / 2
         self._divisor = np.where(self._radius > 0, self._radius, 1)
-        self.size = len(self._low)
+        self.size = part.size
 
     def to_environment(self, scaled: np.ndarray) -> np.ndarray:
-        actions = np.minimum(np.maximum(self._centre + self._radius * scaled, self._low), self._high)
-        if self._part.dtype.kind != "f":
-            actions = actions.round()
-        return actions.astype(self._part.dtype).reshape(len(scaled), *self._part.shape)
+        part = self._part
+        actions = np.minimum(np.maximum(self._centre + self._radius * scaled.astype(np.float64), self._low), self._high)
+        actions = (actions if part.dtype.kind == "f" else actions.round()).astype(part.dtype)
+        return actions if len(part.shape) == 1 else actions.reshape(len(scaled), *part.shape)
 
     def from_environment(self, actions: np.ndarray) -> np.ndarray:
         return ((actions.reshape(len(actions), -1) - self._centre) / self._divisor).astype(np.float32)

@@ -21,10 +21,11 @@ from agentd.learners.replay import Batch, Replay
 from agentd.learners.rules import NextValues
 from agentd.targets import Array, next_subsets
 from agentd_client.errors import Diverged, InvalidInput
-from agentd_client.layout import Observations, Part
+from agentd_client.layout import Observations, Part, fits_float32
 
 _PASS_FLOATS = 2**19  # larger batches are served in pieces of this size
-_CACHED_PASSES = 16
+# More passes are kept while they are small: a daemon's batches come in every size up to its number of clients.
+_CACHED_PASSES, _CACHED_FLOATS = 16, 16 * _PASS_FLOATS
 _STATISTICS_BLOCK = 256
 _DIAGNOSTICS_PERIOD = 8
 # AdaEQ checks this many of the newest steps' estimates, against returns of up to this many rewards.
@@ -36,6 +37,10 @@ _EXPLODED = 1e6  # times the largest reward seen
 def averaged(members: Array) -> Array:
     """Adds in the members' order, which `mean` might not, so that a row's result is the same in any batch."""
     return members[0] if len(members) == 1 else sum(members[1:], members[0]) / len(members)
+
+
+def _floats(passes: dict[Any, Forward]) -> int:
+    return sum(each.rows * each.weights.members * each.weights.architecture.activations for each in passes.values())
 
 
 class DeepPolicy(Policy):
@@ -72,22 +77,25 @@ class DeepPolicy(Policy):
         """[members, rows, outputs]."""
         rows = len(observations[0])
         piece = max(1, _PASS_FLOATS // (weights.members * weights.architecture.activations))
-        out = np.empty((weights.members, rows, weights.architecture.outputs), np.float32)
-        for start in range(0, rows, piece):
-            part, key = slice(start, start + piece), (id(weights), min(piece, rows - start))
-            # A pass leaves the cache while it runs, so threads neither share buffers nor wait.
-            with self._lock:
-                forward = self._passes.pop(key, None)
-            forward = forward or Forward(weights, key[1])
-            self.features.write(forward.input, [array[part] for array in observations])
-            if extra is not None:
-                forward.extra[...] = weights.kernels.from_host(extra[part])
-            out[:, part] = weights.kernels.to_host(forward())
-            with self._lock:
-                self._passes[key] = forward
-                if len(self._passes) > _CACHED_PASSES:
-                    del self._passes[next(iter(self._passes))]
-        if not np.isfinite(out).all():
+        if rows > piece:
+            pieces = [
+                self.run_each(weights, [array[part] for array in observations], None if extra is None else extra[part])
+                for part in (slice(start, start + piece) for start in range(0, rows, piece))
+            ]
+            return np.concatenate(pieces, axis=1)
+        # A pass leaves the cache while it runs, so threads neither share buffers nor wait.
+        with self._lock:
+            cached = self._passes.pop(key := (id(weights), rows), None)
+        forward = cached or Forward(weights, rows)
+        self.features.write(forward.input, observations)
+        if extra is not None:
+            forward.extra[...] = weights.kernels.from_host(extra)
+        out = weights.kernels.to_host(forward()).copy()
+        with self._lock:
+            self._passes[key] = forward
+            while not cached and len(self._passes) > _CACHED_PASSES and _floats(self._passes) > _CACHED_FLOATS:
+                del self._passes[next(iter(self._passes))]
+        if not fits_float32(out):
             raise Diverged("the agent's outputs are no longer finite")
         return out
 

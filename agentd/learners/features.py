@@ -48,8 +48,9 @@ class Encoding:
         rows = len(observations[0])
         if self.frames:
             return observations[0].reshape(rows, *self.frames).transpose(0, 2, 3, 1, 4).reshape(rows, -1)
-        columns = [_columns(part, array) for part, array in zip(self.parts, observations, strict=True)]
-        return columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1, dtype=np.float32)
+        if len(self.parts) == 1:
+            return _columns(self.parts[0], observations[0])
+        return np.concatenate(list(map(_columns, self.parts, observations)), axis=1, dtype=np.float32)
 
 
 def _frames(parts: list[Part]) -> tuple[int, ...] | None:
@@ -104,7 +105,8 @@ class Features:
     def write(self, out: Array, observations: Observations) -> None:
         flat = self.encoding.flatten(observations)
         if self.encoding.has_statistics:
-            flat = np.minimum(np.maximum(flat, self._low), self._high)
+            # On one row, broadcasting would take longer than the arithmetic.
+            flat = np.minimum(np.maximum(flat[0] if len(flat) == 1 else flat, self._low), self._high)
             if self._standardise:
                 flat = (flat - self._shift) * self._scale
         if isinstance(out, np.ndarray):

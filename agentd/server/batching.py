@@ -1,70 +1,120 @@
-"""Answers together whichever steps are already waiting on one agent. There is no timer."""
+"""Answers together whichever steps are already waiting on one agent. There is no timer.
+
+They are decoded and encoded together too: between two gRPC calls, the same code would run on cold caches.
+"""
 
 import asyncio
-from typing import NamedTuple
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
-from agentd.hosting.failures import typed
 from agentd.hosting.sessions import Session, exchange_together
+from agentd.server.conversation import Conversation
 from agentd.server.metrics import Metrics
 from agentd_client.errors import AgentError
-from agentd_client.records import Reply, Step
+from agentd_client.records import Step
 
 # About a millisecond's work. Less than this runs on the event loop, where it saves two thread switches.
 _INLINE_MULTIPLICATIONS = 20_000_000
+_INLINE_BYTES = 2**20
 
 
-class _Waiting(NamedTuple):
-    session: Session
-    step: Step
-    outcome: asyncio.Future[Reply | AgentError]
+@dataclass(slots=True)
+class _Request:
+    conversation: Conversation
+    raw: bytes
+    future: asyncio.Future[bytes | Exception]
+    step: Step = field(init=False)
+    outcome: bytes | Exception = b""
+
+
+class Queue:
+    """Uses at most one thread, so a slow agent holds up only its own clients."""
+
+    def __init__(self, metrics: Metrics | None) -> None:
+        self.streams = 0
+        self._metrics, self._loop = metrics, asyncio.get_running_loop()
+        self._waiting: list[_Request] = []
+        self._is_busy = False
+
+    def submit(self, conversation: Conversation, raw: bytes) -> asyncio.Future[bytes | Exception]:
+        """The reply, or why the step was refused."""
+        future = self._loop.create_future()
+        self._waiting.append(_Request(conversation, raw, future))
+        if not self._is_busy:
+            self._is_busy = True
+            if self.streams > 1:
+                self._loop.call_soon(self._dispatch)
+            else:
+                self._dispatch()
+        return future
+
+    def _dispatch(self) -> None:
+        batch, self._waiting = [request for request in self._waiting if not request.future.cancelled()], []
+        if sum(len(request.raw) for request in batch) > _INLINE_BYTES:
+            return self._in_thread(batch, lambda: self._answer(_decode(batch)))
+        steps = _decode(batch)
+        if sum(each.conversation.session.blocking_cost(each.step) for each in steps) >= _INLINE_MULTIPLICATIONS:
+            return self._in_thread(batch, lambda: self._answer(steps))
+        self._answer(steps)
+        self._deliver(batch)
+
+    def _in_thread(self, batch: list[_Request], work: Callable[[], None]) -> None:
+        self._loop.run_in_executor(None, work).add_done_callback(lambda _: self._deliver(batch))
+
+    def _answer(self, requests: list[_Request]) -> None:
+        try:
+            outcomes, sizes = exchange_together([(each.conversation.session, each.step) for each in requests])
+            for request, outcome in zip(requests, outcomes, strict=True):
+                request.outcome = outcome if isinstance(outcome, AgentError) else request.conversation.encode(outcome)
+        except Exception as error:
+            for request in requests:
+                request.outcome = request.outcome or error
+        else:
+            if self._metrics:
+                for size in sizes:
+                    self._metrics.batch_rows.observe(size)
+
+    def _deliver(self, batch: list[_Request]) -> None:
+        for request in batch:
+            if not request.future.cancelled():
+                request.future.set_result(request.outcome)
+        if self._waiting:
+            self._dispatch()
+        else:
+            self._is_busy = False
+
+
+def _decode(batch: list[_Request]) -> list[_Request]:
+    """The requests that hold a new step. The others have their outcome."""
+    steps = []
+    for request in batch:
+        try:
+            step = request.conversation.decode(request.raw)
+        except Exception as error:
+            request.outcome = error
+            continue
+        if step is None:
+            request.outcome = request.conversation.last_reply
+        else:
+            request.step = step
+            steps.append(request)
+    return steps
 
 
 class Batcher:
-    """An agent's learning streams share one queue and its evaluating streams another.
-
-    Each queue uses at most one thread, so a slow agent holds up only its own clients.
-    """
+    """An agent's streams of one mode share a queue."""
 
     def __init__(self, metrics: Metrics | None) -> None:
         self._metrics = metrics
-        self._queues: dict[object, list[_Waiting]] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._queues: weakref.WeakValueDictionary[object, Queue] = weakref.WeakValueDictionary()
 
-    def submit(self, session: Session, step: Step) -> asyncio.Future[Reply | AgentError]:
-        loop, key = asyncio.get_running_loop(), (session.agent, session.request.mode)
-        if key not in self._queues:
-            self._queues[key] = []
-            loop.call_soon(self._dispatch, key)
-        waiting = _Waiting(session, step, loop.create_future())
-        self._queues[key].append(waiting)
-        return waiting.outcome
-
-    def _dispatch(self, key: object) -> None:
-        batch = [waiting for waiting in self._queues.pop(key) if not waiting.outcome.cancelled()]
-        if sum(session.blocking_cost(step) for session, step, _ in batch) < _INLINE_MULTIPLICATIONS:
-            _deliver(batch, self._answer(batch))
-        else:
-            self._queues[key] = []
-            task = asyncio.create_task(self._answer_in_thread(key, batch))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
-
-    async def _answer_in_thread(self, key: object, batch: list[_Waiting]) -> None:
-        _deliver(batch, await asyncio.to_thread(self._answer, batch))
-        self._dispatch(key)
-
-    def _answer(self, batch: list[_Waiting]) -> list[Reply | AgentError]:
+    @contextmanager
+    def join(self, session: Session) -> Iterator[Queue]:
+        queue = self._queues.setdefault((session.agent, session.request.mode), Queue(self._metrics))
+        queue.streams += 1
         try:
-            outcomes, sizes = exchange_together([(session, step) for session, step, _ in batch])
-        except Exception as error:
-            return [typed(error)] * len(batch)
-        if self._metrics:
-            for size in sizes:
-                self._metrics.batch_rows.observe(size)
-        return outcomes
-
-
-def _deliver(batch: list[_Waiting], outcomes: list[Reply | AgentError]) -> None:
-    for waiting, outcome in zip(batch, outcomes, strict=True):
-        if not waiting.outcome.cancelled():
-            waiting.outcome.set_result(outcome)
+            yield queue
+        finally:
+            queue.streams -= 1

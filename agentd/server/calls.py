@@ -1,13 +1,23 @@
 """The unary calls: each decodes a request, asks the registry, and encodes the answer. They may block."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
 from agentd.hosting.agents import HostedAgent
 from agentd.hosting.registry import Registry
 from agentd_client import messages, tensors
+from agentd_client.errors import InvalidInput
 from agentd_client.v1 import agentd_pb2 as pb
+
+
+def parse(message_type: Any, raw: Any) -> Any:
+    try:
+        return message_type.FromString(raw or b"")
+    except DecodeError:
+        raise InvalidInput(f"the request is not a valid {message_type.DESCRIPTOR.name}") from None
 
 
 def decode_masks(message: pb.ActRequest | pb.Step, agent: HostedAgent, rows: int) -> np.ndarray | None:
@@ -22,9 +32,9 @@ def decode_actions(tensor: pb.Tensor, agent: HostedAgent, rows: int, field: str)
     return agent.actions.check(tensors.decode(tensor, agent.actions.part.shape), rows, field)
 
 
-def is_plain(message: Any) -> bool:
+def is_plain(observations: Sequence[pb.Tensor]) -> bool:
     """Whether the client sent plain numbers, and so wants them back."""
-    return bool(message.observations[0].values)
+    return bool(observations[0].values)
 
 
 class Calls:
@@ -58,7 +68,7 @@ class Calls:
         observations = tensors.decode_observations(request.observations, agent.layout)
         masks = decode_masks(request, agent, len(observations[0]))
         actions = answerer.act(agent.layout, observations, masks)
-        return pb.ActResponse(actions=tensors.encode(actions, plain=is_plain(request)))
+        return pb.ActResponse(actions=tensors.encode(actions, plain=is_plain(request.observations)))
 
     def Values(self, request: pb.ValuesRequest) -> pb.ValuesResponse:
         answerer = self._registry.answerer(request.agent)
@@ -66,7 +76,7 @@ class Calls:
         observations = tensors.decode_observations(request.observations, agent.layout)
         actions = decode_actions(request.actions, agent, len(observations[0]), "action")
         values = answerer.values(agent.layout, observations, actions)
-        return pb.ValuesResponse(values=tensors.encode(values, plain=is_plain(request)))
+        return pb.ValuesResponse(values=tensors.encode(values, plain=is_plain(request.observations)))
 
     def Save(self, request: pb.SaveRequest) -> pb.SaveResponse:
         score = request.score if request.HasField("score") else None

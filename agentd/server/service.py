@@ -9,25 +9,24 @@ from functools import partial
 from typing import Any
 
 import grpc
-from google.protobuf.message import DecodeError
 
 from agentd.hosting.failures import typed
 from agentd.hosting.registry import Registry
 from agentd.hosting.sessions import Session
 from agentd.server.access import Tokens
 from agentd.server.batching import Batcher
-from agentd.server.calls import Calls, decode_actions, decode_masks, is_plain
+from agentd.server.calls import Calls, parse
+from agentd.server.conversation import Conversation
 from agentd.server.metrics import Metrics
-from agentd_client import limits, messages, tensors
-from agentd_client.errors import AgentError, InvalidInput, LimitExceeded, TimedOut, WrongState
-from agentd_client.records import Mode, Open, Step
+from agentd_client import limits, messages
+from agentd_client.errors import AgentError, InvalidInput, TimedOut, WrongState
+from agentd_client.records import Mode, Open
 from agentd_client.v1 import agentd_pb2 as pb
 
 log = logging.getLogger(__name__)
 
 _OPEN_SECONDS = 30
 _THREADS_PER_AGENT = 4
-_LARGE = 2**20  # bytes in a step that takes too long to check on the event loop
 _MESSAGE_LENGTH = 1000  # a status travels in a header, which clients cap
 
 
@@ -53,7 +52,7 @@ class Service:
     async def _unary(self, method: str, raw: bytes, context: grpc.aio.ServicerContext) -> bytes:
         started = time.perf_counter()
         try:
-            request = _parse(getattr(pb, f"{method}Request"), raw)
+            request = parse(getattr(pb, f"{method}Request"), raw)
             agent = getattr(request, "agent", "") or getattr(request, "name", "")
             response = await self._in_thread(method, agent, partial(getattr(self._calls, method), request))
             return response.SerializeToString()
@@ -98,7 +97,7 @@ class Service:
             raise TimedOut(f"a stream must send `open` within {_OPEN_SECONDS} s") from None
         if raw is grpc.aio.EOF:
             return None
-        request = _parse(pb.InteractRequest, raw)
+        request = parse(pb.InteractRequest, raw)
         if not request.HasField("open"):
             raise WrongState("a stream's first request must be `open`")
         opening = request.open
@@ -114,40 +113,18 @@ class Service:
     async def _answer_steps(self, session: Session, context: grpc.aio.ServicerContext) -> None:
         """Reads a step only after answering the last, so flow control holds back a client that runs ahead."""
         latency = self._metrics and self._metrics.latency.labels("Step")
-        sequence, last_reply = 0, b""
-        while (raw := await context.read()) is not grpc.aio.EOF:
-            started = time.perf_counter()
-            try:
-                request = _parse(pb.InteractRequest, raw)
-                if not request.HasField("step"):
-                    raise WrongState("the stream is open, so each request must be a `step`")
-                step = request.step
-                if step.sequence == sequence + 1:
-                    last_reply, sequence = await self._answer(session, step, len(raw)), sequence + 1
-                elif step.sequence != sequence or not sequence:
-                    raise WrongState(f"expected sequence number {sequence + 1}, not {step.sequence}")
-                reply = last_reply
-            except Exception as error:
-                code, message = self._status("Step", error)
-                reply = pb.InteractResponse(refusal=pb.Refusal(code=code.value[0], message=message)).SerializeToString()
-            if latency:
-                latency.observe(time.perf_counter() - started)
-            await context.write(reply)
-
-    async def _answer(self, session: Session, message: pb.Step, size: int) -> bytes:
-        decode = partial(_decode_step, message, session)
-        outcome = await self._batcher.submit(session, await asyncio.to_thread(decode) if size > _LARGE else decode())
-        if isinstance(outcome, AgentError):
-            raise outcome
-        plain = is_plain(message)
-        actions = pb.Actions(
-            sequence=message.sequence,
-            actions=tensors.encode(outcome.actions, plain=plain),
-            values=tensors.encode_optional(outcome.values, plain=plain),
-            estimators=[tensors.encode(row, name, plain=plain) for name, row in (outcome.estimators or {}).items()],
-            gaps=tensors.encode_optional(outcome.gaps, plain=plain),
-        )
-        return pb.InteractResponse(actions=actions).SerializeToString()
+        conversation = Conversation(session)
+        with self._batcher.join(session) as queue:
+            while (raw := await context.read()) is not grpc.aio.EOF:
+                started = time.perf_counter()
+                reply = await queue.submit(conversation, raw or b"")
+                if isinstance(reply, Exception):
+                    code, message = self._status("Step", reply)
+                    refusal = pb.Refusal(code=code.value[0], message=message)
+                    reply = pb.InteractResponse(refusal=refusal).SerializeToString()
+                if latency:
+                    latency.observe(time.perf_counter() - started)
+                await context.write(reply)
 
     def _status(self, method: str, failure: Exception) -> tuple[grpc.StatusCode, str]:
         error = typed(failure)
@@ -156,31 +133,6 @@ class Service:
         if self._metrics:
             self._metrics.errors.labels(error.status).inc()
         return grpc.StatusCode[error.status], str(error)[:_MESSAGE_LENGTH]
-
-
-def _parse(message_type: Any, raw: Any) -> Any:
-    try:
-        return message_type.FromString(raw or b"")
-    except DecodeError:
-        raise InvalidInput(f"the request is not a valid {message_type.DESCRIPTOR.name}") from None
-
-
-def _decode_step(message: pb.Step, session: Session) -> Step:
-    if max(len(message.lanes), len(message.events), len(message.rewards)) > limits.STEP_ROWS:
-        raise LimitExceeded(f"a step may have at most {limits.STEP_ROWS:,} rows")
-    agent, events = session.agent, message.events[:]
-    observations = tensors.decode_observations(message.observations, agent.layout)
-    rows, taken = len(observations[0]), None
-    if message.HasField("taken_actions"):
-        taken = decode_actions(message.taken_actions, agent, rows, "taken action")
-    return Step(
-        message.lanes[:] or list(range(len(events))),
-        list(events),
-        observations,
-        message.rewards[:] or [0.0] * events.count(pb.EVENT_START),
-        decode_masks(message, agent, rows),
-        taken,
-    )
 
 
 def _close_unwanted(future: asyncio.Future[Any]) -> None:

@@ -81,24 +81,29 @@ class RemoteChannel:
         self._drop()
 
     def _send(self, step: Step) -> Reply:
-        message = pb.Step(
-            sequence=self._sequence + 1,
-            lanes=step.lanes,
-            events=step.events,  # type: ignore[arg-type]
-            observations=tensors.encode_observations(step.observations, self._layout),
-            rewards=step.rewards,
-            masks=tensors.encode_optional(step.masks),
-            taken_actions=tensors.encode_optional(step.taken_actions),
-        )
-        response = self._round_trip(pb.InteractRequest(step=message))
+        request = pb.InteractRequest()
+        message = request.step
+        message.sequence = self._sequence + 1
+        message.lanes.extend(step.lanes)
+        message.events.extend(step.events)  # type: ignore[arg-type]
+        message.rewards.extend(step.rewards)
+        for part, array in zip(self._layout.parts, step.observations, strict=True):
+            tensors.fill(message.observations.add(), array, part.name)
+        if step.masks is not None:
+            tensors.fill(message.masks, step.masks)
+        if step.taken_actions is not None:
+            tensors.fill(message.taken_actions, step.taken_actions)
+        response = self._round_trip(request)
         if response.HasField("refusal"):
             raise BY_STATUS.get(_STATUS_NAMES[response.refusal.code], AgentError)(response.refusal.message)
         self._sequence += 1
         reply = response.actions
-        values = tensors.decode(reply.values).copy() if reply.HasField("values") else None
+        actions = tensors.decode(reply.actions).copy()
+        if not reply.HasField("values"):
+            return Reply(actions)
         estimators = {tensor.name: tensors.decode(tensor).copy() for tensor in reply.estimators}
         gaps = tensors.decode(reply.gaps).copy() if reply.HasField("gaps") else None
-        return Reply(tensors.decode(reply.actions).copy(), values, estimators or None, gaps)
+        return Reply(actions, tensors.decode(reply.values).copy(), estimators or None, gaps)
 
     def _round_trip(self, request: pb.InteractRequest | None) -> pb.InteractResponse:
         self._deadline = time.monotonic() + self._connection.timeout

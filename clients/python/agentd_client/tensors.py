@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from agentd_client.errors import InvalidInput, LimitExceeded
 from agentd_client.layout import Layout, Observations
 from agentd_client.v1 import agentd_pb2 as pb
 
-_DTYPES = {np.dtype(code).name: np.dtype(code).newbyteorder("<") for code in "?bBhHiIqQefd"}
-# Asking a dtype for its name takes microseconds.
-_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
+_DTYPES = {
+    np.dtype(code).name: np.dtype(f"<{code}")
+    for code in ["b1", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
+}
 
 
 def dtype_named(name: str) -> np.dtype:
@@ -21,13 +23,25 @@ def dtype_named(name: str) -> np.dtype:
     return _DTYPES[name]
 
 
-def encode(array: np.ndarray, name: str = "", *, plain: bool = False) -> pb.Tensor:
-    if array.dtype not in _NAMES:
-        array = array.astype(dtype_named(array.dtype.name))
-    dtype = _NAMES[array.dtype]
+@lru_cache(maxsize=1024)
+def _header(dtype: np.dtype, shape: tuple[int, ...], name: str) -> tuple[bytes, np.dtype]:
+    """A tensor without its numbers, which is quicker to parse than to build, and the dtype that they take."""
+    return pb.Tensor(dtype=dtype.name, shape=shape, name=name).SerializeToString(), dtype_named(dtype.name)
+
+
+def fill(tensor: pb.Tensor, array: np.ndarray, name: str = "", *, plain: bool = False) -> pb.Tensor:
+    """Writes into an empty tensor. One that is already a field of its message need not be copied there."""
+    header, dtype = _header(array.dtype, array.shape, name)
+    tensor.MergeFromString(header)
     if plain:
-        return pb.Tensor(dtype=dtype, shape=array.shape, values=array.astype(float).ravel().tolist(), name=name)
-    return pb.Tensor(dtype=dtype, shape=array.shape, data=array.tobytes(), name=name)
+        tensor.values.extend(array.astype(float).ravel().tolist())
+    else:
+        tensor.data = np.asarray(array, dtype).tobytes()
+    return tensor
+
+
+def encode(array: np.ndarray, name: str = "", *, plain: bool = False) -> pb.Tensor:
+    return fill(pb.Tensor(), array, name, plain=plain)
 
 
 def encode_optional(array: np.ndarray | None, *, plain: bool = False) -> pb.Tensor | None:
@@ -47,20 +61,33 @@ def check_shape(shape: Sequence[int], most: int) -> tuple[int, ...]:
 
 def decode(tensor: pb.Tensor, row_shape: tuple[int, ...] = ()) -> np.ndarray:
     """A read-only array. Plain values with no shape are taken as rows of `row_shape`."""
-    shape, data = check_shape(tensor.shape, limits.TENSOR_ELEMENTS), tensor.data
-    if tensor.values:
-        if data:
-            raise InvalidInput("a tensor has both data and values")
-        array = np.array(tensor.values, np.float64)
-        shape = shape or (len(array) // math.prod(row_shape), *row_shape)
-    else:
-        dtype = dtype_named(tensor.dtype)
-        if len(data) % dtype.itemsize:
-            raise InvalidInput(f"{len(data)} bytes are no whole number of {tensor.dtype} elements")
-        array = np.frombuffer(data, np.uint8) != 0 if dtype.kind == "b" else np.frombuffer(data, dtype)
-    if array.size != math.prod(shape):
-        raise InvalidInput(f"a tensor's {array.size} elements do not make the shape {shape}")
+    shape, data = tuple(tensor.shape[: limits.TENSOR_DIMENSIONS + 1]), tensor.data
+    if not tensor.values:
+        dtype = _dtype_of(tensor.dtype, shape, len(data))
+        return np.ndarray(shape, np.uint8, data) != 0 if dtype.kind == "b" else np.ndarray(shape, dtype, data)
+    check_shape(shape, limits.TENSOR_ELEMENTS)
+    if data:
+        raise InvalidInput("a tensor has both data and values")
+    array = np.array(tensor.values, np.float64)
+    shape = shape or (len(array) // math.prod(row_shape), *row_shape)
+    _check_count(array.size, shape)
     return array.reshape(shape)
+
+
+@lru_cache(maxsize=1024)
+def _dtype_of(name: str, shape: tuple[int, ...], size: int) -> np.dtype:
+    """Raises unless `size` bytes make such a tensor. A stream's tensors are nearly all alike."""
+    check_shape(shape, limits.TENSOR_ELEMENTS)
+    dtype = dtype_named(name)
+    if size % dtype.itemsize:
+        raise InvalidInput(f"{size} bytes are no whole number of {name} elements")
+    _check_count(size // dtype.itemsize, shape)
+    return dtype
+
+
+def _check_count(elements: int, shape: tuple[int, ...]) -> None:
+    if elements != math.prod(shape):
+        raise InvalidInput(f"a tensor's {elements} elements do not make the shape {shape}")
 
 
 def encode_observations(observations: Observations, layout: Layout) -> list[pb.Tensor]:
@@ -69,9 +96,12 @@ def encode_observations(observations: Observations, layout: Layout) -> list[pb.T
 
 def decode_observations(tensors: Sequence[pb.Tensor], layout: Layout) -> Observations:
     """Checked arrays in the layout's order, whatever order the tensors came in."""
-    by_name = {tensor.name: tensor for tensor in tensors[: len(layout.parts)]}
-    names = [part.name for part in layout.parts]
+    parts = layout.parts
+    if len(tensors) == len(parts) == 1 and (tensor := tensors[0]).name == (part := parts[0]).name:
+        return [part.check(decode(tensor, part.shape), "observation")]
+    by_name = {tensor.name: tensor for tensor in tensors[: len(parts)]}
+    names = [part.name for part in parts]
     if len(tensors) != len(names) or by_name.keys() != set(names):
         expected = "one tensor with no name" if names == [""] else f"tensors named {names}"
         raise InvalidInput(f"observations must be {expected}")
-    return layout.check([decode(by_name[part.name], part.shape) for part in layout.parts])
+    return layout.check([decode(by_name[part.name], part.shape) for part in parts])
