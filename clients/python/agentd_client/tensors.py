@@ -11,10 +11,7 @@ from agentd_client.errors import InvalidInput, LimitExceeded
 from agentd_client.layout import Layout, Observations
 from agentd_client.v1 import agentd_pb2 as pb
 
-_DTYPES = {
-    np.dtype(code).name: np.dtype(f"<{code}")
-    for code in ["b1", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
-}
+_DTYPES = {np.dtype(code).name: np.dtype(f"<{code}") for code in "?bBhHiIqQefd"}
 
 
 def dtype_named(name: str) -> np.dtype:
