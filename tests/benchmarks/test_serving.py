@@ -1,12 +1,17 @@
 """Latency from Python, embedded and over loopback."""
 
+import queue
 import time
 
+import grpc
 import numpy as np
 import pytest
 from gymnasium import spaces
 
 import agentd
+from agentd_client import tensors
+from agentd_client.v1 import agentd_pb2 as pb
+from benchmarks.peers import servers
 from support import Daemon
 
 OBSERVATION = np.linspace(-1, 1, 11)
@@ -38,6 +43,36 @@ def test_a_streamed_step(benchmark, report, host):
     with host.agent("hopper").stream() as stream:
         stream.start(OBSERVATION)
         measure(benchmark, report, lambda: stream.step(OBSERVATION, 0.0), rounds=3000)
+
+
+def test_a_streamed_step_beside_a_bare_echo(race, tmp_path):
+    """The target is a time of at most 1.35 times the echo's, so a speed of at least 0.74x."""
+    observation, requests = OBSERVATION.astype(np.float32), queue.SimpleQueue()
+    step = pb.Step(sequence=999, lanes=[0], events=[pb.EVENT_STEP], rewards=[1.0])
+    tensors.fill(step.observations.add(), observation[None])
+    message = pb.InteractRequest(step=step).SerializeToString()
+
+    def ours(steps):
+        stream.start(observation)
+        for _ in range(steps - 1):
+            stream.step(observation, 1.0)
+
+    def echo(steps):
+        for _ in range(steps):
+            requests.put(message)
+            next(responses)
+
+    with (
+        Daemon(tmp_path, "--device", "cpu") as daemon,
+        daemon.connect() as host,
+        servers.echo() as address,
+        grpc.insecure_channel(address) as channel,
+    ):
+        agent = host.create("a", "adaaddpg", spaces.Box(-9, 9, (11,)), spaces.Box(-1, 1, (3,)), recipe="paper")
+        responses = channel.stream_stream("/agentd.v1.AgentService/Interact")(iter(requests.get, None))
+        with agent.stream() as stream:
+            race(ours, {"bare echo": echo}, steps=1000)
+        requests.put(None)
 
 
 def test_a_step_while_a_background_learner_trains(benchmark, report, host):
