@@ -23,9 +23,10 @@ from agentd.targets import Array, next_subsets
 from agentd_client.errors import Diverged, InvalidInput
 from agentd_client.layout import Observations, Part, fits_float32
 
-_PASS_FLOATS = 2**19  # larger batches are served in pieces of this size
+# Large batches are served in pieces that stay in cache or, since each reads all the weights, that outweigh those.
+_PASS_FLOATS, _MOST_PASS_FLOATS = 2**19, 2**22
 # More passes are kept while they are small: a daemon's batches come in every size up to its number of clients.
-_CACHED_PASSES, _CACHED_FLOATS = 16, 16 * _PASS_FLOATS
+_CACHED_PASSES, _CACHED_FLOATS = 4, 2**23
 _STATISTICS_BLOCK = 256
 _DIAGNOSTICS_PERIOD = 8
 # AdaEQ checks this many of the newest steps' estimates, against returns of up to this many rewards.
@@ -75,8 +76,9 @@ class DeepPolicy(Policy):
 
     def run_each(self, weights: Weights, observations: Observations, extra: np.ndarray | None = None) -> np.ndarray:
         """[members, rows, outputs]."""
-        rows = len(observations[0])
-        piece = max(1, _PASS_FLOATS // (weights.members * weights.architecture.activations))
+        rows, architecture = len(observations[0]), weights.architecture
+        floats = min(max(_PASS_FLOATS, 2 * architecture.size), _MOST_PASS_FLOATS)
+        piece = floats // (weights.members * architecture.activations) or 1
         if rows > piece:
             pieces = [
                 self.run_each(weights, [array[part] for array in observations], None if extra is None else extra[part])

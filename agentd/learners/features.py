@@ -47,7 +47,13 @@ class Encoding:
         """[rows, size], still in a compact dtype where it can be."""
         rows = len(observations[0])
         if self.frames:
-            return observations[0].reshape(rows, *self.frames).transpose(0, 2, 3, 1, 4).reshape(rows, -1)
+            frames = observations[0].reshape(rows, *self.frames)
+            if self.frames[0] > 1:
+                # Frame by frame: a transposing copy would move a few bytes at a time.
+                frames = np.concatenate(
+                    tuple(frames.swapaxes(0, 1)), axis=3, out=np.empty((rows, *self.shape), frames.dtype)
+                )
+            return frames.reshape(rows, -1)
         if len(self.parts) == 1:
             return _columns(self.parts[0], observations[0])
         return np.concatenate(list(map(_columns, self.parts, observations)), axis=1, dtype=np.float32)
