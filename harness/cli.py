@@ -1,6 +1,8 @@
 """The `harness` command. Each command imports its work late, so that `--help` is quick."""
 
+import atexit
 import dataclasses
+import gc
 from typing import Annotated
 
 import typer
@@ -17,6 +19,9 @@ app = terminal.make_app("Train agents on Gymnasium environments, and judge their
 
 
 def main() -> None:
+    # The collector would otherwise spend a second walking torch's objects, as they load and again at exit.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     terminal.run(app)
 
 
