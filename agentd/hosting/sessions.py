@@ -84,8 +84,8 @@ class Session(ABC):
             raise typed(error)  # noqa: B904 (`typed` sets the cause)
 
     @abstractmethod
-    def blocking_cost(self, step: Step) -> float:
-        """The multiplications that this step takes; infinite if it might wait for a lock or the disk."""
+    def row_cost(self, step: Step) -> float:
+        """The multiplications that a row takes; infinite if this step might wait for a lock or the disk."""
 
     @abstractmethod
     def answered(self, question: Question) -> None:
@@ -155,8 +155,8 @@ class Evaluation(Session):
         self._held = policy if request.hold else None
         self._policies: dict[int, Policy] = {}
 
-    def blocking_cost(self, step: Step) -> float:
-        return np.inf if START in step.events and not self._held else self._cost * len(step.events)
+    def row_cost(self, step: Step) -> float:
+        return np.inf if START in step.events and not self._held else self._cost
 
     def answered(self, question: Question) -> None:
         self._recorder.chose(question.step, question.rows, question.reply.actions)
@@ -217,9 +217,9 @@ class Learning(Session):
         self._asking_lanes = np.empty(0, np.intp)
         self.info = agent.info("latest")
 
-    def blocking_cost(self, step: Step) -> float:
+    def row_cost(self, step: Step) -> float:
         at_once = self.request.mode is Mode.LEARN and self._training and self._training.answers_at_once()
-        return self._cost * len(step.events) if at_once else np.inf
+        return self._cost if at_once else np.inf
 
     def answered(self, question: Question) -> None:
         self._actions[self._asking_lanes] = question.reply.actions

@@ -15,8 +15,9 @@ from agentd.server.metrics import Metrics
 from agentd_client.errors import AgentError
 from agentd_client.records import Step
 
-# About a millisecond's work. Less than this runs on the event loop, where it saves two thread switches.
-_INLINE_MULTIPLICATIONS = 20_000_000
+# A few milliseconds' work at most. Less than this runs on the event loop, where it saves two thread switches.
+_INLINE_MULTIPLICATIONS = 160_000_000
+_WEIGHT_ROWS = 7  # reading a network's weights takes about as long as this many rows
 _INLINE_BYTES = 2**20
 
 
@@ -55,7 +56,8 @@ class Queue:
         if sum(len(request.raw) for request in batch) > _INLINE_BYTES:
             return self._in_thread(batch, lambda: self._answer(_decode(batch)))
         steps = _decode(batch)
-        if sum(each.conversation.session.blocking_cost(each.step) for each in steps) >= _INLINE_MULTIPLICATIONS:
+        row_cost = max([each.conversation.session.row_cost(each.step) for each in steps], default=0)
+        if row_cost * sum([len(each.step.events) for each in steps], _WEIGHT_ROWS) >= _INLINE_MULTIPLICATIONS:
             return self._in_thread(batch, lambda: self._answer(steps))
         self._answer(steps)
         self._deliver(batch)
