@@ -38,14 +38,15 @@ def _picked(arrays: Observations, rows: Rows) -> Observations:
     return arrays if len(rows) == len(arrays[0]) else [array.take(rows, 0) for array in arrays]
 
 
+@dataclass(slots=True)
 class Question:
     """Rows of a step that need actions from one set of weights."""
 
-    __slots__ = ("actor", "reply", "rows", "session", "step")
-    reply: Reply
-
-    def __init__(self, session: "Session", step: Step, actor: Actor, rows: Rows) -> None:
-        self.session, self.step, self.actor, self.rows = session, step, actor, rows
+    session: "Session"
+    step: Step
+    actor: Actor
+    rows: Rows
+    reply: Reply = field(init=False)
 
 
 class Session(ABC):
@@ -108,6 +109,7 @@ class Session(ABC):
             raise InvalidInput(f"{rows} observations came with {counts}")
         if rows > limits.STEP_ROWS:
             raise LimitExceeded(f"a step may have at most {limits.STEP_ROWS:,} rows")
+        # Their norm bounds every reward, in one call.
         if not math.hypot(*rewards) <= FLOAT32_MAX:
             for reward in rewards:
                 if not abs(reward) <= FLOAT32_MAX:
@@ -322,9 +324,9 @@ def _ask(actor: Actor, group: list[Question]) -> tuple[np.ndarray, Appraisal | N
     with_masks = with_values = with_estimators = False
     for question in group:
         picked.append(_picked(question.step.observations, question.rows))
-        with_masks |= question.step.masks is not None
-        with_values |= question.session.request.with_values
-        with_estimators |= question.session.request.with_estimators
+        request = question.session.request
+        with_masks = with_masks or question.step.masks is not None
+        with_values, with_estimators = with_values or request.with_values, with_estimators or request.with_estimators
     observations = picked[0] if len(group) == 1 else [np.concatenate(part) for part in zip(*picked, strict=True)]
     if with_masks:
         choices = group[0].session.agent.actions.choices

@@ -13,7 +13,7 @@ import torch
 from gymnasium import spaces
 
 import agentd
-from benchmarks.test_training import MinAtarConvolution
+from benchmarks.test_training import TorchConvolution
 
 pytestmark = [pytest.mark.usefixtures("one_core"), pytest.mark.filterwarnings("ignore")]
 PEER_SECONDS = 0.1  # in a round
@@ -54,7 +54,7 @@ def test_vectors(compare, units, rows):
 @pytest.mark.parametrize("rows", [1, 64, 4096])
 def test_grids(compare, rows):
     grid = spaces.Box(0, 1, (10, 10, 4), bool)
-    compare(grid, spaces.Discrete(3), [128], rows, sb3.DQN, features_extractor_class=MinAtarConvolution)
+    compare(grid, spaces.Discrete(3), [128], rows, sb3.DQN, features_extractor_class=TorchConvolution)
 
 
 @pytest.mark.parametrize("rows", [1, 64, 512])

@@ -15,6 +15,7 @@ from agentd_client import (
     NotFound,
     WrongState,
 )
+from agentd_client.records import Mode, Open, Step
 from support import FAMILIES, LINE, PUSH, SMALL, TWO, feed, fingerprint, saved_transitions
 
 
@@ -176,6 +177,19 @@ def test_an_upload_equals_streaming_the_same_episodes(create, store):
                 stream.step(observations[step], rewards[step - 1], last and terminated, last, taken=action)
     assert saved_transitions(store, uploaded) == saved_transitions(store, streamed)
     assert (uploaded.stats().steps, uploaded.stats().updates, uploaded.stats().episodes) == (305, 5, 2)
+
+
+def test_an_upload_may_interleave_lanes_within_a_step(host, create, store):
+    agent = create()
+    channel = host._transport.open(Open(agent.name, Mode.UPLOAD, lanes=2))
+    for lanes, events, seen in [
+        ([0, 1, 0, 0, 1], [Event.START, Event.START, Event.STEP, Event.STEP, Event.STEP], [0, 10, 1, 2, 11]),
+        ([1, 1, 0, 1], [Event.TERMINATED, Event.START, Event.STEP, Event.STEP], [12, 20, 3, 21]),
+    ]:
+        rows = len(lanes)
+        channel.exchange(Step(lanes, events, [np.float32(seen)[:, None]], [1.0] * rows, None, np.zeros(rows, int)))
+    channel.close()
+    assert saved_transitions(store, agent) == [(start, 1, start + 1, start == 11) for start in (0, 1, 10, 11, 2, 20)]
 
 
 def test_one_bad_episode_refuses_the_whole_upload(create):

@@ -41,8 +41,8 @@ def encode(array: np.ndarray, name: str = "", *, plain: bool = False) -> pb.Tens
     return fill(pb.Tensor(), array, name, plain=plain)
 
 
-def encode_optional(array: np.ndarray | None, *, plain: bool = False) -> pb.Tensor | None:
-    return None if array is None else encode(array, plain=plain)
+def encode_optional(array: np.ndarray | None) -> pb.Tensor | None:
+    return None if array is None else encode(array)
 
 
 def check_shape(shape: Sequence[int], most: int) -> tuple[int, ...]:
