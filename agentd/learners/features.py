@@ -47,9 +47,16 @@ class Encoding:
         """[rows, size], still in a compact dtype where it can be."""
         rows = len(observations[0])
         if self.frames:
-            return observations[0].reshape(rows, *self.frames).transpose(0, 2, 3, 1, 4).reshape(rows, -1)
-        columns = [_columns(part, array) for part, array in zip(self.parts, observations, strict=True)]
-        return columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1, dtype=np.float32)
+            frames = observations[0].reshape(rows, *self.frames)
+            if self.frames[0] > 1:
+                # Frame by frame: a transposing copy would move a few bytes at a time.
+                frames = np.concatenate(
+                    tuple(frames.swapaxes(0, 1)), axis=3, out=np.empty((rows, *self.shape), frames.dtype)
+                )
+            return frames.reshape(rows, -1)
+        if len(self.parts) == 1:
+            return _columns(self.parts[0], observations[0])
+        return np.concatenate(list(map(_columns, self.parts, observations)), axis=1, dtype=np.float32)
 
 
 def _frames(parts: list[Part]) -> tuple[int, ...] | None:
@@ -106,7 +113,8 @@ class Features:
     def write(self, out: Array, observations: Observations) -> None:
         flat = self.encoding.flatten(observations)
         if self.encoding.has_statistics:
-            flat = np.minimum(np.maximum(flat, self.low), self.high)
+            # On one row, broadcasting would take longer than the arithmetic.
+            flat = np.minimum(np.maximum(flat[0] if len(flat) == 1 else flat, self.low), self.high)
             if self.standardise:
                 flat = (flat - self.shift) * self.scale
         if isinstance(out, np.ndarray):
