@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import scipy  # Its parts load on first use, and `eval` should not wait a second for `stats`.
+from scipy import stats
 
 Interval = tuple[float, float]
 
@@ -15,13 +15,16 @@ def mean_interval(values: Sequence[float]) -> Interval | None:
     if episodes < 2:
         return None
     # Plain percentiles are too narrow for a few episodes, so widen them as Student's t would.
-    level = min(0.9999, 2 * scipy.special.ndtr(_student_reach(episodes)) - 1)
-    return _bootstrap([np.asarray(values, float)], lambda group: group.mean(-1), level, 9_999, 2**20 // episodes)
-
-
-def student_quantile(count: int) -> float:
-    """Half of a 95% Student's t interval, in standard errors."""
-    return scipy.special.stdtrit(count - 1, 0.975)
+    reach = _student_reach(episodes)
+    result = stats.bootstrap(
+        (np.asarray(values, float),),
+        np.mean,
+        method="percentile",
+        confidence_level=min(0.9999, 2 * stats.norm.cdf(reach) - 1),
+        batch=max(1, 2**20 // episodes),
+        rng=np.random.default_rng(0),
+    )
+    return float(result.confidence_interval.low), float(result.confidence_interval.high)
 
 
 Strata = Sequence[Sequence[float]]
@@ -41,7 +44,7 @@ def stratified_mean(strata: Strata) -> Estimate:
 
 def interquartile_mean(strata: Strata) -> Estimate:
     """The mean of the middle half of all the runs (Agarwal et al. 2021)."""
-    return _estimate(strata, lambda *groups: scipy.stats.trim_mean(np.concatenate(groups, -1), 0.25, axis=-1))
+    return _estimate(strata, lambda *groups: stats.trim_mean(np.concatenate(groups, -1), 0.25, axis=-1))
 
 
 def probability_of_improvement(ours: Strata, theirs: Strata) -> Estimate:
@@ -64,27 +67,21 @@ def _estimate(strata: Strata, statistic: Callable[..., np.ndarray]) -> Estimate:
     value, sizes = float(statistic(*groups)), [len(group) for group in groups]
     if min(sizes) < 2:
         return Estimate(value, None)
-    spread = _bootstrap(groups, statistic, 0.95, 2_000, 2**22 // max(sizes) ** 2)
+    spread = stats.bootstrap(
+        groups,
+        lambda *resampled, axis: statistic(*resampled),
+        n_resamples=2_000,
+        method="percentile",
+        batch=max(1, 2**22 // max(sizes) ** 2),
+        rng=np.random.default_rng(0),
+    ).confidence_interval
     # A resampled mean never leaves the range of the runs, and with a few runs the truth often does. So the
     # interval is stretched, not just taken at further percentiles. One stratum may hold all of the variance.
-    stretch = _student_reach(min(sizes)) / scipy.special.ndtri(0.975)
+    stretch = _student_reach(min(sizes)) / stats.norm.ppf(0.975)
     low, high = (float(value + (end - value) * stretch) for end in spread)
     return Estimate(value, (low, high))
 
 
-def _bootstrap(
-    groups: list[np.ndarray], statistic: Callable[..., np.ndarray], level: float, resamples: int, batch: int
-) -> Interval:
-    """The percentile interval. `statistic` takes each group as [resamples, size], up to `batch` resamples at once."""
-    random, batch, found = np.random.default_rng(0), max(1, batch), []
-    for done in range(0, resamples, batch):
-        count = min(batch, resamples - done)
-        found.append(statistic(*(group[random.integers(len(group), size=(count, len(group)))] for group in groups)))
-    tail = (1 - level) / 2
-    low, high = np.quantile(np.concatenate(found), [tail, 1 - tail])
-    return float(low), float(high)
-
-
 def _student_reach(count: int) -> float:
     """Half of a 95% Student's t interval, in bootstrap standard errors."""
-    return student_quantile(count) * np.sqrt(count / (count - 1))
+    return stats.t.ppf(0.975, count - 1) * np.sqrt(count / (count - 1))

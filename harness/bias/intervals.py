@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import stats
 
-from harness.statistics import Interval, student_quantile
+from harness.statistics import Interval
 
 _RESAMPLES = 1000
 # With more episodes, resampling is slow and changes little.
@@ -28,7 +29,7 @@ def pooled_mean(totals: np.ndarray, counts: np.ndarray) -> Mean:
     if episodes < 2:
         return Mean(float(totals[0] / counts[0]), None)
     mean, error = _with_error(totals, counts)
-    below = above = student_quantile(episodes)
+    below = above = stats.t.ppf(0.975, episodes - 1)
     if error and episodes <= _MOST_RESAMPLED:
         picks = np.random.default_rng(0).integers(episodes, size=(_RESAMPLES, episodes))
         means, errors = _with_error(totals[picks], counts[picks])
