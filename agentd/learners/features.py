@@ -123,7 +123,7 @@ class Features:
             # Bytes cross to the device, and become floats there.
             out.copy_(torch.tensor(flat, device=self._device))
         if self.encoding.is_pixels:
-            out.div_(255)
+            out /= 255
 
     def learn(self, observations: Observations) -> None:
         """Merges a block of observations into the statistics, with its outliers pulled in."""

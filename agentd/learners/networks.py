@@ -48,6 +48,10 @@ class Architecture:
     layer_norm: bool
     extra: int = 0
 
+    @property
+    def reads_grid(self) -> bool:
+        return len(self.convolutions) == 1
+
     @cached_property
     def layers(self) -> list[Layer]:
         layers, shape = [], self.input_shape
@@ -98,8 +102,7 @@ class Weights:
         self.architecture = architecture
         self.flat = flat
         self.members = len(flat)
-        # Image networks are large enough for torch's threaded products.
-        self.kernels = Kernels(flat.device, use_compiled=flat.is_cpu and len(architecture.convolutions) <= 1)
+        self.kernels = Kernels(flat.device, use_compiled=flat.is_cpu)
 
     @cached_property
     def arrays(self) -> dict[str, Tensor]:

@@ -90,7 +90,8 @@ class Forward:
         relu, rough = layer.hidden and not self.has_norm(layer), self.rough and layer.hidden
         if layer.convolution:
             operands = _maps(linear, layer), _images(source, layer), _filters(own["weight"], layer), own["bias"]
-            steps.append(kernels.bind("convolve", *operands, layer.convolution.stride, relu))
+            stride, of_grid = layer.convolution.stride, self.weights.architecture.reads_grid
+            steps.append(kernels.bind_convolution("convolve", *operands, stride, relu, of_grid=of_grid))
         else:
             steps.append(kernels.bind_product(linear, inputs, own["weight"], own["bias"], relu=relu, rough=rough))
         if self.has_norm(layer):
@@ -144,8 +145,9 @@ class Backward:
             steps.append(kernels.bind("column_sums", d_own["bias"], by_position))
         if layer.convolution:
             results = _filters(d_own["weight"], layer), None if d_source is None else _images(d_source, layer)
-            operands = _maps(d_out, layer), _images(source, layer), _filters(weight, layer)
-            return [*steps, kernels.bind("convolve_gradient", *results, *operands, layer.convolution.stride)]
+            operands = _maps(d_out, layer), _images(source, layer), _filters(weight, layer), layer.convolution.stride
+            of_grid = weights.architecture.reads_grid
+            return [*steps, kernels.bind_convolution("convolve_gradient", *results, *operands, of_grid=of_grid)]
 
         product = partial(kernels.bind_product, rough=forward.rough and layer.hidden)
         if self._for_weights:

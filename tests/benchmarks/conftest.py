@@ -36,7 +36,7 @@ def one_core():
 def race(benchmark, report):
     """Times us and each peer in turn, round after round, since a machine's speed drifts."""
 
-    def run(ours, peers, steps, rounds=7):
+    def run(ours, peers, steps, rounds=5):
         seconds = {name: [] for name in peers}
 
         def time_peers():

@@ -6,12 +6,12 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
-from clients.programs import load, require
 from gymnasium import spaces
 
 import agentd
 from agentd.learners.passes import Forward
 from benchmarks.peers import servers
+from clients.programs import load, require
 from support import Daemon
 
 SIZE, SECONDS, ROUNDS = 11, 1, 5

@@ -51,9 +51,17 @@ class Kernels:
         if not self._use_compiled:
             return self.bind("multiply", out, left, right, bias, relu, *flips)
         rows, width = out.shape
-        module = fixed_point if rough and fixed_point.suits(rows, left.numel() // rows, width) else products
+        module = fixed_point if rough and fixed_point.suits(rows, left.numel() // rows, width, flips[1]) else products
         addend = np.zeros(width, np.float32) if bias is None else bias
         return _bind_compiled(module.multiply, out, left, right, addend, relu, *flips)
+
+    def bind_convolution(self, name: str, *arguments: Any, of_grid: bool) -> Step:
+        """Images are left to torch on any device: they are dense, and large enough for its threads."""
+        if of_grid or not self._use_compiled:
+            return self.bind(name, *arguments)
+        return partial(
+            getattr(portable, name), *(each[None] if isinstance(each, Tensor) else each for each in arguments)
+        )
 
     def bind_copy(self, out: Tensor, source: Tensor) -> Step:
         return partial(self.view(out).__setitem__, ..., self.view(source))

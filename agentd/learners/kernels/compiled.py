@@ -15,11 +15,13 @@ _NEGLIGIBLE_MEAN, _NEGLIGIBLE_SQUARE = np.float32(1e-18), np.float32(1e-30)
 @kernel
 def column_sums(out: np.ndarray, matrix: np.ndarray) -> None:
     rows, width = matrix.shape
-    if width == FILTERS:
-        total = filled(_ZERO, FILTERS)
-        for i in range(rows):
-            total = plus(total, load(matrix, i * width, FILTERS))
-        store(out, 0, total)
+    # The plain loop is slow along short rows, such as a convolution's.
+    if width % FILTERS == 0 and width <= 4 * FILTERS:
+        for j in range(0, width, FILTERS):
+            total = filled(_ZERO, FILTERS)
+            for i in range(rows):
+                total = plus(total, load(matrix, i * width + j, FILTERS))
+            store(out, j, total)
         return
     out[:] = 0
     for i in range(rows):

@@ -35,8 +35,9 @@ _PRODUCT = np.float32(32768 / 32000**2)
 _LEAST_SQUARE = np.float32(1e-30)
 
 
-def suits(rows: int, depth: int, width: int) -> bool:
-    return HAS_FIXED_POINT and width % _WIDE == 0 and min(rows, depth) >= _FEWEST
+def suits(rows: int, depth: int, width: int, flip_right: bool) -> bool:
+    fewest_rows = 2 * _FEWEST if flip_right else _FEWEST
+    return HAS_FIXED_POINT and width % _WIDE == 0 and rows >= fewest_rows and depth >= _FEWEST
 
 
 @summing_part
