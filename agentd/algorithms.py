@@ -202,7 +202,7 @@ def find(name: str) -> Algorithm:
 def resolve(spec: AgentSpec, *, stored: bool = False) -> tuple[AgentSpec, type[Learner], Blueprint]:
     """Checks a spec. Returns it with its algorithm and every setting filled in, and what it builds.
 
-    A `stored` spec takes nothing from its recipe, which may have gained ingredients since.
+    A `stored` spec takes from its recipe only what has no other default: the recipe may have gained ingredients.
     """
     both = spec.observation_space, spec.action_space
     flagship = default_algorithm(*both)
@@ -220,8 +220,9 @@ def resolve(spec: AgentSpec, *, stored: bool = False) -> tuple[AgentSpec, type[L
             raise InvalidInput(f"{name} has no setting {key!r}; {advice}")
 
     def validate(given: Mapping[str, Any]) -> Any:
+        advised, fields = family.recipe(recipe, spec.observation_space, given), family.settings_type.model_fields
         values = {
-            **({} if stored else family.recipe(recipe, spec.observation_space, given)),
+            **{key: value for key, value in advised.items() if not stored or fields[key].is_required()},
             "members": algorithm.members,
             **algorithm.defaults,
             **(algorithm.paper_defaults if recipe == "paper" else {}),
@@ -232,7 +233,7 @@ def resolve(spec: AgentSpec, *, stored: bool = False) -> tuple[AgentSpec, type[L
         except ValidationError as error:
             problem = error.errors()[0]
             key = str(problem["loc"][0])
-            raise InvalidInput(f"setting {key}={values.get(key)!r:.80} is not valid: {problem['msg']}") from None
+            raise InvalidInput(f"setting {key}={values[key]!r:.80} is not valid: {problem['msg']}") from None
 
     # Some of a recipe's values follow from others, which must be checked first.
     settings = validate(validate({}).model_dump(include=set(spec.settings)))

@@ -52,26 +52,23 @@ _PAPER_ACTOR_CRITIC = {
 }
 
 _TUNED_TABULAR = {"rate_exponent": 0.4, "final_learning_rate": 0.01, "final_epsilon": 0.1, "schedule_steps": 100_000}
-_TUNED = {"layer_norm": True, "normalise_observations": True}
-_TUNED_PICTURES = {
-    "dueling": True, "gap_widening": 0.9, "priority_exponent": 0.8, "priority_correction": 0.5, "weight_decay": 0.1,
-}
+_TUNED = {"layer_norm": True, "norm_by_position": True, "normalise_observations": True}
 _TUNED_DQN = {
     "vector": {
         "hidden": (128, 128), "learning_rate": 5e-4, "batch_size": 128, "n_step": 5, "replay_size": 200_000,
         "learning_starts": 1_000, "target_period": 100, "schedule_steps": 100_000,
     },
     "grid": {
-        **_TUNED_PICTURES, "hidden": (128, 128, 128), "learning_rate": 1e-3, "batch_size": 128, "n_step": 4,
-        "replay_size": 200_000, "learning_starts": 5_000, "target_period": 30, "schedule_steps": 1_000_000,
+        "hidden": (128, 128), "learning_rate": 5e-4, "batch_size": 128, "n_step": 5,
+        "replay_size": 200_000, "learning_starts": 5_000, "target_period": 100, "schedule_steps": 1_000_000,
     },
     "image": {
-        **_TUNED_PICTURES, "hidden": (512,), "learning_rate": 2.5e-4, "batch_size": 64, "n_step": 3,
+        "hidden": (512,), "learning_rate": 2.5e-4, "batch_size": 64, "n_step": 3,
         "replay_size": 1_000_000, "learning_starts": 10_000, "target_period": 500, "schedule_steps": 10_000_000,
     },
 }
 _TUNED_ACTOR_CRITIC = {
-    "hidden": (256, 256), "quiet_events": True, "reward_scale": 0.1, "n_step": 3,
+    "hidden": (256, 256), "quiet_events": True, "action_gain": 3, "reward_scale": 0.1, "n_step": 3,
     "learning_rate": 6e-4, "weight_decay": 0.05, "final_rate_fraction": 0.2, "saturation_penalty": 0.003,
     "batch_size": 128, "replay_size": 1_000_000, "priority_exponent": 0.4, "polyak": 0.01,
     "target_actor": False, "target_noise": 0.1, "noise": 0.15, "final_noise": 0.1, "schedule_steps": 300_000,

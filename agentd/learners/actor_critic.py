@@ -1,14 +1,12 @@
 """The actor-critic family: a deterministic actor, and critics that all learn one shared target."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from agentd.learners.actions import Controls
 from agentd.learners.base import Appraisal, Blueprint, numbered
-from agentd.learners.deep import DeepLearner, DeepPolicy, averaged
+from agentd.learners.deep import DeepLearner, DeepPolicy, architecture_for, averaged
 from agentd.learners.features import Encoding
 from agentd.learners.networks import Architecture
 from agentd.learners.optimisers import Optimiser
@@ -24,8 +22,8 @@ class ActorCriticPolicy(DeepPolicy):
     @classmethod
     def architectures(cls, blueprint: Blueprint, encoding: Encoding) -> dict[str, tuple[Architecture, int]]:
         settings, size = blueprint.settings, Controls(blueprint.action_space).size
-        actor = Architecture(encoding.shape, encoding.convolutions, settings.hidden, size, settings.layer_norm)
-        return {"actor": (actor, 1), "critics": (replace(actor, outputs=1, extra=size), blueprint.members)}
+        actor, critic = architecture_for(encoding, settings, size), architecture_for(encoding, settings, 1, extra=size)
+        return {"actor": (actor, 1), "critics": (critic, blueprint.members)}
 
     def greedy(self, observations: Observations) -> np.ndarray:
         return np.tanh(self.run("actor", observations))

@@ -19,6 +19,7 @@ from agentd.learners.networks import Architecture, Weights
 from agentd.learners.passes import Forward
 from agentd.learners.replay import Batch, Replay
 from agentd.learners.rules import NextValues
+from agentd.learners.settings import DeepSettings
 from agentd.targets import Array, next_subsets
 from agentd_client.errors import Diverged, InvalidInput
 from agentd_client.layout import Observations, Part, fits_float32
@@ -42,6 +43,11 @@ def averaged(members: Array) -> Array:
 
 def _floats(passes: dict[Any, Forward]) -> int:
     return sum(each.rows * each.weights.members * each.weights.architecture.activations for each in passes.values())
+
+
+def architecture_for(encoding: Encoding, settings: DeepSettings, outputs: int, extra: int = 0) -> Architecture:
+    layers = encoding.shape, encoding.convolutions, settings.hidden, outputs
+    return Architecture(*layers, settings.layer_norm, extra, settings.norm_by_position)
 
 
 class DeepPolicy(Policy):
@@ -251,12 +257,9 @@ class DeepLearner(Learner):
                 raise Diverged(f"Q estimates exploded to {size / settings.reward_scale:.3g}")
         bound, factor = (1.0, 1) if settings.loss == "huber" else (_LARGEST_TD_ERROR, 2)
         errors = (estimates - targets).clip(-bound, bound)
-        if not self.replay.priorities:
-            return errors * (factor / len(targets))
-        assert batch.corrections is not None
-        self.replay.priorities.revise(batch.rows, abs(self.kernels.to_host(errors)).max(0), batch.corrections)
-        weights = batch.corrections**settings.priority_correction
-        return errors * self.kernels.from_host(weights * (factor / weights.sum()))
+        if self.replay.priorities:
+            self.replay.priorities.revise(batch.rows, abs(self.kernels.to_host(errors)).max(0))
+        return errors * (factor / len(targets))
 
     def _track(self, name: str, value: float) -> None:
         self._recent[name] = 0.9 * self._recent.get(name, value) + 0.1 * value

@@ -6,10 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agentd.learners import heads
 from agentd.learners.actions import Choices, legal_only
 from agentd.learners.base import Appraisal, Arrays, Blueprint, Saved, numbered
-from agentd.learners.deep import DeepLearner, DeepPolicy, averaged
+from agentd.learners.deep import DeepLearner, DeepPolicy, architecture_for, averaged
 from agentd.learners.features import Encoding
 from agentd.learners.networks import Architecture, Weights
 from agentd.learners.optimisers import Optimiser
@@ -30,12 +29,7 @@ class QPolicy(DeepPolicy):
     @classmethod
     def architectures(cls, blueprint: Blueprint, encoding: Encoding) -> dict[str, tuple[Architecture, int]]:
         settings, choices = blueprint.settings, Choices(blueprint.action_space).count
-        outputs = choices + settings.dueling
-        q = Architecture(encoding.shape, encoding.convolutions, settings.hidden, outputs, settings.layer_norm)
-        return {"q": (q, blueprint.members)}
-
-    def run_each(self, weights: Weights, observations: Observations, extra: np.ndarray | None = None) -> np.ndarray:
-        return heads.q_values(super().run_each(weights, observations), self.settings)
+        return {"q": (architecture_for(encoding, settings, choices), blueprint.members)}
 
     def greedy(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
         return legal_only(self.run("q", observations), masks).argmax(1)
@@ -132,8 +126,7 @@ class DqnLearner(DeepLearner):
         features.write(self._next_target.input, batch.next_observations)
         taken = self._rows, self.kernels.from_host(batch.actions)
 
-        def legal(outputs: Array) -> Array:
-            values = heads.q_values(outputs, self.settings)
+        def legal(values: Array) -> Array:
             if batch.next_illegal is None:
                 return values
             return self.kernels.library.where(self.kernels.from_host(batch.next_illegal), ILLEGAL, values)
@@ -143,9 +136,11 @@ class DqnLearner(DeepLearner):
             return legal(self._next_online())
 
         next_target = legal(self._next_target())
-        estimates = heads.q_values(member.forward()[0], self.settings)[taken][None]
+        estimates = member.forward()[0][taken][None]
         slopes = self.loss_slopes(batch, estimates, next_target, next_online, index)
-        heads.write_gradient(member.backward.d_output[0], taken, slopes[0], self.settings)
+        d_values = member.backward.d_output[0]
+        d_values[...] = 0
+        d_values[taken] = slopes[0]
         member.backward()
         member.optimiser.step(self.rate(self.settings.learning_rate))
         if (self.updates + 1) % self.settings.target_period == 0:

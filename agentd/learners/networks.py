@@ -47,6 +47,7 @@ class Architecture:
     outputs: int
     layer_norm: bool
     extra: int = 0
+    norm_by_position: bool = False
 
     @property
     def reads_grid(self) -> bool:
@@ -66,6 +67,10 @@ class Architecture:
             inputs = width
         return [*layers, Layer(inputs, self.outputs, hidden=False)]
 
+    def norm_span(self, layer: Layer) -> int:
+        """How many of its outputs are standardised together."""
+        return layer.outputs if self.norm_by_position else layer.width
+
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         shapes: dict[str, tuple[int, ...]] = {}
@@ -73,7 +78,7 @@ class Architecture:
             shapes[f"{index}.weight"] = (layer.inputs, layer.outputs)
             shapes[f"{index}.bias"] = (layer.outputs,)
             if layer.hidden and self.layer_norm:
-                shapes[f"{index}.gain"] = shapes[f"{index}.shift"] = (layer.width,)
+                shapes[f"{index}.gain"] = shapes[f"{index}.shift"] = (self.norm_span(layer),)
         return shapes
 
     @cached_property

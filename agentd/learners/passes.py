@@ -59,7 +59,8 @@ class Forward:
             inputs = source if layer.convolution or source.shape[-1] == layer.inputs else self.allocate(layer.inputs)
             linear = self.allocate(layer.width)
             out = self.allocate(layer.width) if self.has_norm(layer) else linear
-            self.buffers.append(_Buffers(source, inputs, linear, self.allocate(), out))
+            inverse_std = self.allocate(layer.width // architecture.norm_span(layer)).flatten(1)
+            self.buffers.append(_Buffers(source, inputs, linear, inverse_std, out))
             source = out
         self.output = weights.kernels.view(source)
         self._steps = [
@@ -95,6 +96,7 @@ class Forward:
         else:
             steps.append(kernels.bind_product(linear, inputs, own["weight"], own["bias"], relu=relu, rough=rough))
         if self.has_norm(layer):
+            out, linear = (_in_spans(buffer, own["gain"].shape[-1]) for buffer in (out, linear))
             steps.append(kernels.bind("norm_relu", out, linear, inverse_std, own["gain"], own["shift"]))
         return steps
 
@@ -134,15 +136,15 @@ class Backward:
         d_out = self._d_out[index][group]
         steps: list[Step] = []
         if forward.has_norm(layer):
+            d_spans, out, linear = (_in_spans(buffer, own["gain"].shape[-1]) for buffer in (d_out, out, linear))
             saved = out, linear, inverse_std, own["gain"]
-            steps.append(kernels.bind("norm_relu_gradient", d_out, d_own["gain"], d_own["shift"], *saved))
+            steps.append(kernels.bind("norm_relu_gradient", d_spans, d_own["gain"], d_own["shift"], *saved))
         elif layer.hidden:
             steps.append(kernels.bind("relu_gradient", d_out, out))
 
         weight, d_source = own["weight"], self._d_out[index - 1][group] if index else None
         if self._for_weights:
-            by_position = d_out.unflatten(-1, (layer.positions, -1)).flatten(-3, -2)
-            steps.append(kernels.bind("column_sums", d_own["bias"], by_position))
+            steps.append(kernels.bind("column_sums", d_own["bias"], _in_spans(d_out, layer.outputs)))
         if layer.convolution:
             results = _filters(d_own["weight"], layer), None if d_source is None else _images(d_source, layer)
             operands = _maps(d_out, layer), _images(source, layer), _filters(weight, layer), layer.convolution.stride
@@ -165,6 +167,10 @@ def _layer_arrays(weights: Weights, index: int, group: int | slice) -> dict[str,
     return {
         name.removeprefix(prefix): array[group] for name, array in weights.arrays.items() if name.startswith(prefix)
     }
+
+
+def _in_spans(buffer: Tensor, span: int) -> Tensor:
+    return buffer.view(*buffer.shape[:-2], -1, span)
 
 
 def _images(buffer: Tensor, layer: Layer) -> Tensor:

@@ -18,18 +18,19 @@ class Priorities:
         self._exponent = exponent
         self.array = np.zeros(capacity, np.float32)
         self.typical = 1.0
+        self._uniform_mean = np.float32(_NEW)
 
     def add(self, rows: np.ndarray | slice) -> None:
         self.array[rows] = _NEW * self.typical
 
-    def choose(self, candidates: np.ndarray, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Rows, and for each its chance in a uniform draw as a multiple of its chance in this one."""
-        priorities, size = self.array.take(candidates), len(candidates) // CANDIDATES
-        totals = priorities.cumsum(dtype=np.float64)
-        picks = totals[:-1].searchsorted((np.arange(size) + generator.random()) * (totals[-1] / size))
-        return candidates[picks], np.float32(totals[-1] / len(totals)) / priorities[picks]
+    def choose(self, candidates: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        size, totals = len(candidates) // CANDIDATES, self.array.take(candidates).cumsum(dtype=np.float64)
+        self._uniform_mean = np.float32(totals[-1] / len(totals))
+        return candidates[totals[:-1].searchsorted((np.arange(size) + generator.random()) * (totals[-1] / size))]
 
-    def revise(self, rows: np.ndarray, errors: np.ndarray, corrections: np.ndarray) -> None:
-        mean = float(errors @ corrections) / len(errors) + 1e-9
+    def revise(self, rows: np.ndarray, errors: np.ndarray) -> None:
+        """Takes the sizes of the TD errors of the rows chosen last."""
+        # Weighed so as to stand for the whole replay, not just for the rows with large errors.
+        mean = float(errors @ (self._uniform_mean / self.array[rows])) / len(errors) + 1e-9
         self.array[rows] = (errors + _FLOOR * mean) ** self._exponent
         self.typical = ((1 + _FLOOR) * mean) ** self._exponent

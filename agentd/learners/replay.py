@@ -25,8 +25,6 @@ class Batch(NamedTuple):
     next_observations: Observations
     next_illegal: np.ndarray | None
     rows: np.ndarray
-    corrections: np.ndarray | None
-    """Under priorities, the weights that would make the batch a uniform one."""
 
 
 class _Column:
@@ -116,11 +114,11 @@ class Replay:
     ) -> Batch:
         """From all the rows, or uniformly from that many of the `newest`."""
         count, priorities = min(len(self), newest or self.capacity), None if newest else self.priorities
-        rows, corrections = generator.integers(count, size=size * CANDIDATES if priorities else size), None
+        rows = generator.integers(count, size=size * CANDIDATES if priorities else size)
         if count < min(self.added, self.capacity):
             rows = (self.added - count + rows) % self.capacity
         if priorities:
-            rows, corrections = priorities.choose(rows, generator)
+            rows = priorities.choose(rows, generator)
         rewards, discounts, last = _follow(rows, self._links, self._rewards, self._terminated, n_step, gamma)
         return Batch(
             self._read(rows, after=False),
@@ -130,7 +128,6 @@ class Replay:
             self._read(last, after=True),
             self._next_illegal.read(last).view(bool) if self.has_masks else None,
             rows,
-            corrections,
         )
 
     def compile(self) -> None:

@@ -79,6 +79,8 @@ class DeepSettings(Settings):
     """Widths of the dense hidden layers, which follow any convolutions."""
     layer_norm: bool
     """LayerNorm before each hidden ReLU."""
+    norm_by_position: bool = False
+    """After a convolution, LayerNorm spans each position's filters rather than the whole picture."""
     normalise_observations: bool
     """Standardise numeric observations by their running mean and deviation."""
     quiet_events: bool = False
@@ -95,8 +97,6 @@ class DeepSettings(Settings):
     """Transitions that the replay holds."""
     priority_exponent: float = Field(0.0, ge=0, le=1)
     """Transitions are replayed in proportion to their last TD error to this power; 0 is uniformly."""
-    priority_correction: float = Field(0.0, ge=0, le=1)
-    """How far the loss's weights undo those priorities: 1 is wholly."""
     learning_starts: Count = Field(ge=0)
     """Steps of random actions before the first update."""
     updates_per_step: float = Field(gt=0, le=100)
@@ -124,10 +124,6 @@ class DeepSettings(Settings):
 
 
 class DqnSettings(DeepSettings):
-    dueling: bool = False
-    """Write Q as a state's value plus each action's advantage (Wang et al. 2016)."""
-    gap_widening: float = Field(0.0, ge=0, le=0.99)
-    """Advantage learning (Bellemare et al. 2016): the network holds gaps between actions 1 / (1 - this) times wider."""
     target_period: Count = Field(ge=1)
     """Updates between copies to the target network."""
     final_epsilon: float = Field(ge=0, le=1)

@@ -5,7 +5,6 @@ import numpy as np
 from agentd.learners.imported import Activation, Mlp
 from agentd.learners.kernels.portable import NORM_EPSILON
 from agentd.learners.networks import Layer, Weights
-from agentd.learners.settings import DqnSettings
 from agentd.onnx_export.graph import Graph, Value
 
 # ONNX's defaults for these are torch's.
@@ -20,8 +19,8 @@ _OPERATORS = {
 }
 
 
-def learned_network(graph: Graph, weights: Weights, features: Value, head: DqnSettings | None) -> Value:
-    """The mean of its members. A Q network has a `head`."""
+def learned_network(graph: Graph, weights: Weights, features: Value) -> Value:
+    """The mean of its members."""
     arrays, architecture = {name: array.cpu().numpy() for name, array in weights.arrays.items()}, weights.architecture
     outputs = []
     for member in range(weights.members):
@@ -34,10 +33,13 @@ def learned_network(graph: Graph, weights: Weights, features: Value, head: DqnSe
                 values = graph.apply("Gemm", values, *linear)
             if layer.hidden and architecture.layer_norm:
                 affine = own[f"{index}.gain"], own[f"{index}.shift"]
-                values = graph.apply("LayerNormalization", values, *affine, epsilon=NORM_EPSILON)
+                spans = graph.reshape(values, architecture.norm_span(layer))
+                values = graph.reshape(
+                    graph.apply("LayerNormalization", spans, *affine, epsilon=NORM_EPSILON), layer.width
+                )
             if layer.hidden:
                 values = graph.apply("Relu", values)
-        outputs.append(_q_values(graph, values, architecture.outputs, head) if head else values)
+        outputs.append(values)
     return graph.apply("Mean", *outputs) if len(outputs) > 1 else outputs[0]
 
 
@@ -47,19 +49,6 @@ def imported_network(graph: Graph, network: Mlp, values: Value) -> Value:
         values = _activated(graph, network.activation, values) if index else values
         values = graph.apply("Gemm", values, weight[0].numpy(), bias[0].numpy())
     return values
-
-
-def _q_values(graph: Graph, outputs: Value, count: int, settings: DqnSettings) -> Value:
-    """As `heads.q_values`."""
-    if settings.dueling:
-        value, advantages = (graph.apply("Gather", outputs, at, axis=1) for at in np.split(np.arange(count), [1]))
-        outputs = graph.apply(
-            "Add", advantages, graph.apply("Sub", value, graph.apply("ReduceMean", advantages, axes=[1]))
-        )
-    if settings.gap_widening:
-        gaps = graph.apply("Sub", graph.apply("ReduceMax", outputs, axes=[1]), outputs)
-        outputs = graph.apply("Add", outputs, graph.apply("Mul", gaps, np.float32(settings.gap_widening)))
-    return outputs
 
 
 def _convolution(graph: Graph, layer: Layer, values: Value, weight: np.ndarray, bias: np.ndarray) -> Value:

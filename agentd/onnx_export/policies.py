@@ -27,8 +27,7 @@ def to_onnx(policy: Policy, observations: Layout, actions: Part, metadata: Mappi
     assert isinstance(policy, DeepPolicy | ImportedPolicy)
     name = "q" if "q" in policy.networks else "actor"
     if isinstance(policy, DeepPolicy):
-        features, head = learned_features(graph, policy.features), policy.settings if name == "q" else None
-        output = learned_network(graph, policy.networks[name], features, head)
+        output = learned_network(graph, policy.networks[name], learned_features(graph, policy.features))
     else:
         output = imported_network(graph, policy.networks[name], imported_features(graph, policy))
         if bound := policy.settings.actor_clip:

@@ -51,7 +51,8 @@ def test_training_is_the_same_embedded_or_remote_and_with_or_without_evaluations
 def test_ctrl_c_saves_and_train_resumes(served, remote, name):
     train = "train", "--env", "CartPole-v1", "--agent", name, *QUICK, *(remote if served else ())
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command("harness", *train, "--steps", "10M", "--json"), **pipes) as process:
+    quarter = "--set", "updates_per_step=0.25"
+    with subprocess.Popen(command("harness", *train, "--steps", "10M", *quarter, "--json"), **pipes) as process:
         progress = next(line for line in process.stderr if "optimistic" in line)
         process.send_signal(signal.SIGINT)
         stopped = json.loads(process.stdout.read())

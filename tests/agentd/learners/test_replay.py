@@ -47,13 +47,12 @@ def test_samples_match_a_plain_list_of_episodes(batches, capacity, n_step):
             assert [part[row].tolist() for part in parts] == [part[0].tolist() for part in observe([number])]
 
 
-def test_priorities_follow_errors_and_their_corrections_undo_them():
+def test_priorities_follow_errors_but_not_in_a_sample_of_the_newest():
     replay, numbers = Replay(500, Layout(SPACE).parts, controls=0, choices=3, priority_exponent=1), np.arange(500)
     trails, generator = [Trail() for _ in numbers], np.random.default_rng(0)
     replay.add(Transitions(observe(numbers), numbers, numbers, observe(numbers), numbers < 0, None, trails))
     # The mean error is 1, so with the floor the first fifth has 13/15 of all priority.
-    replay.priorities.revise(numbers, np.float32(5) * (numbers < 100), np.ones(500, np.float32))
+    replay.priorities.revise(numbers, np.float32(5) * (numbers < 100))
     sample = replay.sample(4000, 1, 0.5, generator)
     assert np.mean(sample.actions < 100) == pytest.approx(13 / 15, abs=0.02)
-    assert np.average(sample.actions < 100, weights=sample.corrections) == pytest.approx(0.2, abs=0.03)
     assert np.mean(replay.sample(4000, 1, 0.5, generator, newest=500).actions < 100) == pytest.approx(0.2, abs=0.03)

@@ -46,7 +46,9 @@ class Reference:
                 x, extra = x if extra is None else torch.cat([x, extra], 1), None
                 x = functional.linear(x, own["weight"].T, own["bias"])
             if "gain" in own:
-                x = functional.layer_norm(x, x.shape[1:], own["gain"], own["shift"])
+                x = functional.layer_norm(
+                    x.reshape(-1, len(own["gain"])), own["gain"].shape, own["gain"], own["shift"]
+                ).view_as(x)
             x = x.relu() if layer.hidden else x
         return x
 
@@ -100,15 +102,7 @@ def next_batch(learner):
     scale = 255 if learner.policy.features.encoding.is_pixels else 1
     now, then = (torch.tensor(o[0]).flatten(1).float() / scale for o in (batch.observations, batch.next_observations))
     rewards = torch.tensor(batch.rewards) * settings.reward_scale
-    shares = torch.ones(len(rewards)) if batch.corrections is None else torch.tensor(batch.corrections)
-    shares **= settings.priority_correction
-    return now, torch.tensor(batch.actions), rewards, torch.tensor(batch.discounts), then, random, shares / shares.sum()
-
-
-def q_values(outputs, settings):
-    if settings.dueling:
-        outputs = outputs[:, :1] + outputs[:, 1:] - outputs[:, 1:].mean(1, keepdim=True)
-    return outputs + settings.gap_widening * (outputs.amax(1, keepdim=True) - outputs).detach()
+    return now, torch.tensor(batch.actions), rewards, torch.tensor(batch.discounts), then, random
 
 
 def choose(algorithm, high, low, estimate, update, settings, random):
@@ -152,15 +146,15 @@ def test_dqn_update(make_learner, algorithm, recipe, observations):
     online, target = Reference(weights), Reference(weights)
     optimiser = online.optimiser(settings, settings.learning_rate)
     for update in range(6):
-        now, actions, rewards, discounts, then, random, shares = next_batch(learner)
-        estimate = q_values(online(now)[0], settings).gather(1, actions[:, None])[:, 0]
+        now, actions, rewards, discounts, then, random = next_batch(learner)
+        estimate = online(now)[0].gather(1, actions[:, None])[:, 0]
         with torch.no_grad():
-            judging, choosing = (q_values(network(then)[0], settings) for network in (target, online))
+            judging, choosing = target(then)[0], online(then)[0]
             high = rewards + discounts * judging.max(1).values
             low = rewards + discounts * judging.gather(1, choosing.argmax(1, keepdim=True))[:, 0]
             wanted = choose(algorithm, high, low, estimate, update, settings, random)
         loss = functional.huber_loss if settings.loss == "huber" else functional.mse_loss
-        online.descend(optimiser, loss(estimate, wanted, reduction="none") @ shares, settings)
+        online.descend(optimiser, loss(estimate, wanted), settings)
         if update == 3:
             target.move_towards(online, 1)
         learner.update()
@@ -184,7 +178,7 @@ def test_actor_critic_update(make_learner, algorithm, recipe, observations):
     actor_optimiser = actor.optimiser(settings, settings.actor_learning_rate)
     critic_optimiser = critics.optimiser(settings, settings.learning_rate)
     for update in range(6):
-        now, actions, rewards, discounts, then, random, shares = next_batch(learner)
+        now, actions, rewards, discounts, then, random = next_batch(learner)
         estimates = critics(now, gain * actions)[..., 0]
         with torch.no_grad():
             noise = torch.tensor(random.standard_normal(actions.shape, np.float32)) * settings.target_noise
@@ -192,7 +186,7 @@ def test_actor_critic_update(make_learner, algorithm, recipe, observations):
             values = slow_critics(then, gain * next_actions.clamp(-1, 1))[..., 0]
             high, low = rewards + discounts * values.mean(0), rewards + discounts * values.min(0).values
             wanted = choose(algorithm, high, low, estimates.mean(0), update, settings, random)
-        critics.descend(critic_optimiser, ((estimates - wanted) ** 2 @ shares).sum(), settings)
+        critics.descend(critic_optimiser, ((estimates - wanted) ** 2).mean(1).sum(), settings)
         if algorithm == "ddpg" or update % 2:
             outputs = actor(now)[0]
             judged = critics(now, gain * outputs.tanh())
