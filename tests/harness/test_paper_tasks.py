@@ -109,7 +109,7 @@ def test_atari_scores_are_unclipped_and_its_bias_is_of_the_learned_rewards():
     settings = ["--set", "learning_starts=250", "--set", "replay_size=1000", "--eval-episodes", 0]
     trained = run_json("harness", "train", "--env", "ALE/Asterix-v5", "--steps", 300, *settings)
     result = run_json("harness", "eval", "--env", "ALE/Asterix-v5", "--agent", trained["agent"], "--episodes", 1)
-    assert trained["updates"] == 3
+    assert trained["updates"] == 12
     # Each of Asterix's rewards is 50.
     assert 0 < result["bias"]["mean_discounted_return"] <= result["mean_return"] / 50
     assert "clipped" in result["bias"]["note"]
