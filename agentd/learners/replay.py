@@ -119,7 +119,8 @@ class Replay:
             rows = (self.added - count + rows) % self.capacity
         if priorities:
             rows = priorities.choose(rows, generator)
-        rewards, discounts, last = _follow(rows, self._links, self._rewards, self._terminated, n_step, gamma)
+        rewards, discounts, last = np.empty(size, np.float32), np.empty(size, np.float32), rows.copy()
+        _follow(last, rewards, discounts, self._links, self._rewards, self._terminated, n_step, gamma)
         return Batch(
             self._read(rows, after=False),
             self._actions.take(rows, axis=0),
@@ -132,7 +133,7 @@ class Replay:
 
     def compile(self) -> None:
         """So that no client's step waits for the compiler."""
-        _follow(self._links[:0], self._links, self._rewards, self._terminated, 1, 1.0)
+        _follow(self._links[:0], self._rewards, self._rewards, self._links, self._rewards, self._terminated, 1, 1.0)
 
     def newest_observations(self, count: int) -> Observations:
         count = min(count, len(self))
@@ -196,15 +197,15 @@ class Replay:
 @njit(cache=True, nogil=True)
 def _follow(
     rows: np.ndarray,
+    totals: np.ndarray,
+    discounts: np.ndarray,
     links: np.ndarray,
     rewards: np.ndarray,
     terminated: np.ndarray,
     n_step: int,
     gamma: float,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each row: the discounted rewards of up to n steps, the discount after them, and the last row."""
-    totals, discounts = np.empty(len(rows), np.float32), np.empty(len(rows), np.float32)
-    last = np.empty(len(rows), np.int64)
+) -> None:
+    """Moves each row on to the last of up to n steps. Writes their discounted rewards, and the discount after them."""
     for i in range(len(rows)):
         row = rows[i]
         total, discount = float(rewards[row]), gamma
@@ -214,5 +215,4 @@ def _follow(
             row = (row + links[row]) % len(links)
             total += discount * rewards[row]
             discount *= gamma
-        totals[i], discounts[i], last[i] = total, 0.0 if terminated[row] else discount, row
-    return totals, discounts, last
+        totals[i], discounts[i], rows[i] = total, 0.0 if terminated[row] else discount, row

@@ -3,7 +3,7 @@
 import numpy as np
 
 from agentd.learners.kernels.compiling import kernel, summing_kernel
-from agentd.learners.kernels.convolutions import FILTERS, spread
+from agentd.learners.kernels.convolutions import FILTERS, blank_canvas, place_on_canvas, spread
 from agentd.learners.kernels.portable import NORM_EPSILON
 from agentd.learners.kernels.vectors import at_least, filled, load, plus, store
 
@@ -33,20 +33,31 @@ def column_sums(out: np.ndarray, matrix: np.ndarray) -> None:
 def convolve(
     out: np.ndarray, images: np.ndarray, weight: np.ndarray, bias: np.ndarray, stride: int, relu: bool
 ) -> None:
-    for at in range(0, out.size, FILTERS):
-        store(out, at, load(bias, 0, FILTERS))
-    spread(out, images, weight, np.False_)
-    if relu:
-        for at in range(0, out.size, FILTERS):
-            store(out, at, at_least(load(out, at, FILTERS), _ZERO))
+    (rows, down, across, _), (_, height, width, _) = out.shape, images.shape
+    canvas, biases = blank_canvas(height, width), load(bias, 0, FILTERS)
+    for row in range(rows):
+        for at in range(0, len(canvas), FILTERS):
+            store(canvas, at, biases)
+        spread(canvas, images[row], weight, np.False_)
+        for y in range(down):
+            for x in range(across):
+                found = load(canvas, place_on_canvas(y, x, width), FILTERS)
+                store(out, ((row * down + y) * across + x) * FILTERS, at_least(found, _ZERO) if relu else found)
 
 
 @kernel
 def convolve_gradient(
     d_weight: np.ndarray, d_images: None, d_out: np.ndarray, images: np.ndarray, weight: np.ndarray, stride: int
 ) -> None:
+    (rows, down, across, _), (_, height, width, _) = d_out.shape, images.shape
+    canvas = blank_canvas(height, width)
     d_weight[:] = 0
-    spread(d_out, images, d_weight, np.True_)
+    for row in range(rows):
+        for y in range(down):
+            for x in range(across):
+                slopes = load(d_out, ((row * down + y) * across + x) * FILTERS, FILTERS)
+                store(canvas, place_on_canvas(y, x, width), slopes)
+        spread(canvas, images[row], d_weight, np.True_)
 
 
 @kernel
