@@ -5,7 +5,7 @@ import pytest
 
 import support
 from agentd_client import AgentError, InvalidInput
-from harness import evaluation, options, workers
+from harness import evaluation, loop, options, workers
 from harness.envs.task import STEP_CAP, Task
 
 gym.register("Endless-v0", support.Counter, max_episode_steps=5, kwargs={"length": -1})
@@ -64,6 +64,18 @@ def test_the_shipped_hopper_scores_3000_and_seeds_share_no_episode(host):
     assert min(first.mean_return, second.mean_return) > 3000
     assert len({*first.returns, *second.returns}) == 4
     assert first.bias.steps == sum(first.lengths)
+
+
+@pytest.mark.parametrize("transport", ["embedded"])
+@pytest.mark.parametrize(
+    ("task", "least"), [("ant", 500), ("walker2d", 500), ("pixelcopter", 10), ("breakout", 5), ("asterix", 5)]
+)
+def test_each_shipped_policy_plays_its_task_and_a_learner_can_start_from_it(host, name, task, least):
+    assert evaluate(host.agent(task), Task(task), 3, 3).mean_return > least
+    copy = host.import_(name, host.export(task))
+    with Task(task).instances(1) as envs, copy.lane_stream(1, learn=True) as stream:
+        list(loop.learn(stream, envs, [0], 5))
+    assert copy.stats().steps == host.agent(task).stats().steps + 5
 
 
 def test_the_score_stops_at_the_limit_and_the_bias_runs_on(create):
