@@ -68,7 +68,7 @@ _TUNED_DQN = {
     },
 }
 _TUNED_ACTOR_CRITIC = {
-    "hidden": (256, 256), "quiet_events": True, "action_gain": 3, "reward_scale": 0.1, "n_step": 3,
+    "hidden": (256, 256), "quiet_events": True, "reward_scale": 0.1, "n_step": 3,
     "learning_rate": 6e-4, "weight_decay": 0.05, "final_rate_fraction": 0.2, "saturation_penalty": 0.003,
     "batch_size": 128, "replay_size": 1_000_000, "priority_exponent": 0.4, "polyak": 0.01,
     "target_actor": False, "target_noise": 0.1, "noise": 0.15, "final_noise": 0.1, "schedule_steps": 300_000,
@@ -107,6 +107,8 @@ def for_actor_critic(recipe: str, observation_space: Space, given: Mapping[str, 
             "updates_per_step": _updates_per_step("continuous", steps),
             "learning_starts": min(5_000, steps // 20),
         }
+        # With very few observations, the action would drown them instead.
+        values |= {"action_gain": min(3, encoding.size)}
     if encoding.kind == "image":
         values |= {"batch_size": 32}
     return _fit_replay(values, encoding, given)

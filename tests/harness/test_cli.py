@@ -44,7 +44,8 @@ def test_training_is_the_same_embedded_or_remote_and_with_or_without_evaluations
     embedded, served = (run_json(*shlex.split(run["eval_command"])) for run in runs)
     assert (embedded["returns"], embedded["bias"]) == (served["returns"], served["bias"])
     assert runs[0]["recent_return"] == runs[1]["recent_return"]
-    assert name in refusal("harness", "eval", "--env", "breakout", *remote)
+    unnamed = run_json("harness", "eval", "--env", "breakout", "--episodes", 1, *remote)
+    assert unnamed["shipped"] and name in unnamed["other_agents"]
 
 
 @pytest.mark.parametrize("served", [False, True])
