@@ -28,7 +28,7 @@ def chosen(values: Array, actions: Array) -> Array:
 
 def maximum(values: Array) -> Array:
     """`max_a Q(s', a)`: Q-learning, which overestimates (Watkins 1989). Returns [batch]."""
-    return chosen(values, values.argmax(-1))
+    return values[:, 0] if values.shape[1] == 1 else chosen(values, values.argmax(-1))
 
 
 def double(selecting: Array, evaluating: Array) -> Array:

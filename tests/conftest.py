@@ -1,3 +1,4 @@
+import importlib
 import os
 import uuid
 
@@ -14,6 +15,11 @@ settings.load_profile("seeded")
 os.environ["OMP_NUM_THREADS"] = "1"
 for variable in [name for name in os.environ if name.startswith("AGENTD_")]:
     del os.environ[variable]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not importlib.import_module("torch").cuda.is_available():
+        pytest.skip("no CUDA device")
 
 
 @pytest.fixture(autouse=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pytest
 from gymnasium import spaces
 from safetensors.numpy import load_file
 
@@ -122,6 +123,25 @@ def feed(agent, episodes, first=0, length=10, offset=0.0):
                 chosen.append(stream.step(observations[step], random.normal(), step == length))
             chosen.pop()
     return np.array(chosen)
+
+
+def learn_two_step_task(host, algorithm, actions, recipe="tuned", **given):
+    """The first action should match the observation's sign, and is paid for only a step later."""
+    settings = SMALL | {"hidden": [32, 32], "batch_size": 32, "n_step": 1, "gamma": 0.9, "schedule_steps": 1200}
+    settings |= {"learning_rate": 3e-3, "learning_starts": 200}
+    settings |= {"target_period": 20} if actions is TWO else {"polyak": 0.05, "noise": 0.5, "learning_starts": 500}
+    agent = host.create(algorithm, algorithm, LINE, actions, recipe=recipe, settings=settings | given)
+    with agent.stream(learn=True) as stream:
+        for episode in range(700):
+            sign = 1 if episode % 2 else -1
+            action = stream.start([sign])
+            right = bool(action == (sign > 0)) if actions is TWO else action[0] * sign > 0
+            stream.step([3 if right else -3], 0)
+            stream.step([0], 10.0 * right, True)
+    chosen = agent.act([[-1], [1]])
+    assert (chosen.ravel() > 0).tolist() == [False, True]
+    assert agent.values([[-1], [1]], chosen) == pytest.approx([9, 9], abs=1.5)
+    return agent
 
 
 def fingerprint(agent):

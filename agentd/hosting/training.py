@@ -98,8 +98,8 @@ class Lockstep:
     def _learn(self, transitions: Transitions, returns: list[float]) -> None:
         self._count(transitions, returns)
         self._snapshot = None
-        for _ in range(self.learner.observe(transitions)):
-            self.learner.update()
+        if due := self.learner.observe(transitions):
+            self.learner.update(due)
 
     def _take_snapshot(self) -> Policy:
         self._snapshot = self._copy(self.learner.policy)
@@ -190,11 +190,9 @@ class Background(Lockstep):
 
     def snapshot(self) -> Policy:
         self._check(needs_active=False)
-        acting, cached = self._acting, self._snapshot
-        if cached is None:
-            cached = self._copy(acting)
-            self._snapshot = cached if acting is self._acting else None
-        return cached
+        with self._acting_lock:
+            self._snapshot = self._snapshot or self._copy(self._acting)
+            return self._snapshot
 
     def deactivate(self, *, unless_unsaved: bool = False) -> bool:
         with self._lock, self._changed:
@@ -222,14 +220,15 @@ class Background(Lockstep):
         self._changed.notify_all()
 
     def _catch_up(self) -> None:
-        """Takes in the queue, and makes one update if any is due."""
+        """Takes in the queue, and makes a burst of the updates that are due."""
         with self._changed:
             self._drain()
-        if self._due:
-            self.learner.update()
-            self._acting, self._snapshot = self.learner.policy.snapshot(), None
+        if times := min(self._due, self.learner.burst):
+            self.learner.update(times)
+            with self._acting_lock:
+                self._acting, self._snapshot = self._acting.caught_up(self.learner.policy), None
             with self._changed:
-                self._due -= 1
+                self._due -= times
                 self._changed.notify_all()
 
     def _work(self) -> None:

@@ -6,12 +6,12 @@ from torch import Tensor
 
 from agentd.learners.actions import Controls
 from agentd.learners.base import Appraisal, Blueprint, numbered
-from agentd.learners.deep import DeepLearner, DeepPolicy, architecture_for, averaged
+from agentd.learners.deep import DeepLearner, Findings, Plan
+from agentd.learners.deep_policy import DeepPolicy, architecture_for, averaged
 from agentd.learners.features import Encoding
 from agentd.learners.networks import Architecture
-from agentd.learners.optimisers import Optimiser
 from agentd.learners.passes import Backward
-from agentd.learners.replay import Batch
+from agentd.learners.sampling import Batch
 from agentd.learners.settings import ActorCriticSettings
 from agentd_client.layout import Observations
 
@@ -53,10 +53,8 @@ class ActorCriticLearner(DeepLearner):
         actor, critics = self.policy.networks["actor"], self.policy.networks["critics"]
         if not settings.target_actor:
             del self.targets["actor"]
-        self._actor_optimiser, self._critic_optimiser = (
-            Optimiser(actor, settings),
-            Optimiser(critics, settings),
-        )
+        self._actor_optimiser = self.optimiser(actor, settings.actor_learning_rate)
+        self._critic_optimiser = self.optimiser(critics, settings.learning_rate)
         self._next_actor = self.forward(self.targets.get("actor", actor))
         self._next_critics = self.forward(self.targets["critics"])
         self._critics = self.forward(critics)
@@ -78,28 +76,34 @@ class ActorCriticLearner(DeepLearner):
         noise = self.exploring.normal(0, self.scheduled(settings.noise, settings.final_noise), shape)
         return policy.codec.to_environment(policy.greedy(observations) + noise)
 
-    def learn(self, batch: Batch) -> None:
-        self._improve_critics(batch)
-        if (self.updates + 1) % self.settings.policy_delay == 0:
+    def next_part(self) -> tuple[int, bool]:
+        return 0, (self.updates + 1) % self.settings.policy_delay == 0
+
+    def learn(self, batch: Batch, plan: Plan) -> Findings:
+        findings = self._improve_critics(batch, plan)
+        if plan.moves_actor:
             self._improve_actor()
             for move in self._target_moves:
                 move()
+        return findings
 
-    def _improve_critics(self, batch: Batch) -> None:
-        settings, features, kernels = self.settings, self.policy.features, self.kernels
+    def _improve_critics(self, batch: Batch, plan: Plan) -> Findings:
+        settings, features, library = self.settings, self.policy.features, self.kernels.library
         features.write(self._next_actor.input, batch.next_observations)
-        noise = self.sampling.standard_normal(batch.actions.shape, np.float32) * settings.target_noise
+        noise = self.launcher.draws.standard_normal(batch.actions.shape, np.float32) * settings.target_noise
         noise = noise.clip(-settings.target_noise_clip, settings.target_noise_clip)
-        next_actions = kernels.library.tanh(self._next_actor()[0]) + kernels.from_host(noise)
+        next_actions = (library.tanh(self._next_actor()[0]) + noise).clip(-1, 1)
         self._next_critics.input[...] = self._next_actor.input
-        self._next_critics.extra[...] = settings.action_gain * next_actions.clip(-1, 1)
+        library.multiply(next_actions, settings.action_gain, out=self._next_critics.extra)
         next_values = self._next_critics()
 
         features.write(self._critics.input, batch.observations)
-        self._critics.extra[...] = kernels.from_host(settings.action_gain * batch.actions)
-        self._critics_backward.d_output[..., 0] = self.loss_slopes(batch, self._critics()[..., 0], next_values, None)
+        library.multiply(batch.actions, settings.action_gain, out=self._critics.extra)
+        slopes, findings = self.loss_slopes(batch, plan, self._critics()[..., 0], next_values, None)
+        self._critics_backward.d_output[..., 0] = slopes
         self._critics_backward()
-        self._critic_optimiser.step(self.rate(settings.learning_rate))
+        self._critic_optimiser.step()
+        return findings
 
     def _improve_actor(self) -> None:
         """Uses the observations that the critics' update left in their input."""
@@ -112,7 +116,7 @@ class ActorCriticLearner(DeepLearner):
         climb = self._judges_backward.d_extra.sum(0) * (settings.action_gain * (1 - actions * actions))
         self._actor_backward.d_output[0] = climb + 2 * settings.saturation_penalty / len(outputs) * outputs
         self._actor_backward()
-        self._actor_optimiser.step(self.rate(settings.actor_learning_rate))
+        self._actor_optimiser.step()
 
     def optimiser_arrays(self) -> dict[str, Tensor]:
         return self._actor_optimiser.named("optimiser.actor") | self._critic_optimiser.named("optimiser.critics")

@@ -89,6 +89,10 @@ class Policy(ABC):
     def snapshot(self) -> Self:
         """A copy that further learning leaves alone."""
 
+    def caught_up(self, live: Self) -> Self:
+        """A snapshot of `live`, which may be this earlier one, overwritten."""
+        return live.snapshot()
+
     @abstractmethod
     def arrays(self) -> Arrays:
         """The live arrays that make up the policy, by name."""
@@ -104,6 +108,8 @@ class Learner(ABC):
     policy: Policy
     steps: int
     updates: int
+    burst = 1
+    """Updates that are much quicker together than apart."""
 
     @abstractmethod
     def __init__(self, blueprint: Blueprint, device: torch.device) -> None: ...
@@ -122,7 +128,7 @@ class Learner(ABC):
         """Takes in transitions, and returns how many updates they make due."""
 
     @abstractmethod
-    def update(self) -> None:
+    def update(self, times: int = 1) -> None:
         """Raises Diverged when values have exploded."""
 
     @abstractmethod

@@ -1,33 +1,30 @@
 """What the DQN and actor-critic learners share: replay, pacing of updates, loss, and saved state."""
 
-import copy
 import math
-import threading
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from agentd.learners.actions import Choices, Controls
-from agentd.learners.base import Arrays, Blueprint, Learner, Policy, Saved, Transitions, copy_into
+from agentd.learners.actions import Controls
+from agentd.learners.base import Arrays, Blueprint, Learner, Saved, Transitions, copy_into
+from agentd.learners.deep_policy import DeepPolicy
 from agentd.learners.diagnostics import widen_value_bound, with_run_length
-from agentd.learners.features import Encoding, Features
-from agentd.learners.networks import Architecture, Weights
+from agentd.learners.features import Encoding
+from agentd.learners.kernels import HOST, kernels_for
+from agentd.learners.launchers import launcher_for
+from agentd.learners.networks import Weights
+from agentd.learners.optimisers import Optimiser
 from agentd.learners.passes import Forward
-from agentd.learners.replay import Batch, Replay
+from agentd.learners.replay import ReplayShape
 from agentd.learners.rules import NextValues
-from agentd.learners.settings import DeepSettings
-from agentd.targets import Array, next_subsets
+from agentd.learners.sampling import Batch, Sampler
+from agentd.targets import Array, next_subsets, optimistic_turn
 from agentd_client.errors import Diverged, InvalidInput
-from agentd_client.layout import Observations, Part, fits_float32
 
-# Large batches are served in pieces that stay in cache or, since each reads all the weights, that outweigh those.
-_PASS_FLOATS, _MOST_PASS_FLOATS = 2**19, 2**22
-# More passes are kept while they are small: a daemon's batches come in every size up to its number of clients.
-_CACHED_PASSES, _CACHED_FLOATS = 4, 2**23
 _STATISTICS_BLOCK = 256
 _DIAGNOSTICS_PERIOD = 8
 # AdaEQ checks this many of the newest steps' estimates, against returns of up to this many rewards.
@@ -36,93 +33,22 @@ _LARGEST_TD_ERROR = 1e9  # keeps squared gradients finite in float32
 _EXPLODED = 1e6  # times the largest reward seen
 
 
-def averaged(members: Array) -> Array:
-    """Adds in the members' order, which `mean` might not, so that a row's result is the same in any batch."""
-    return members[0] if len(members) == 1 else sum(members[1:], members[0]) / len(members)
+class Plan(NamedTuple):
+    """All that the host decides about one update."""
+
+    member: int
+    """The one Q network that it trains."""
+    moves_actor: bool
+    optimistic_turn: bool
+    subset: int
+    has_masks: bool
 
 
-def _floats(passes: dict[Any, Forward]) -> int:
-    return sum(each.rows * each.weights.members * each.weights.architecture.activations for each in passes.values())
+class Findings(NamedTuple):
+    """What an update saw of each transition."""
 
-
-def architecture_for(encoding: Encoding, settings: DeepSettings, outputs: int, extra: int = 0) -> Architecture:
-    layers = encoding.shape, encoding.convolutions, settings.hidden, outputs
-    return Architecture(*layers, settings.layer_norm, extra, settings.norm_by_position)
-
-
-class DeepPolicy(Policy):
-    codec_type: ClassVar[type[Choices] | type[Controls]]
-
-    def __init__(self, blueprint: Blueprint, device: torch.device) -> None:
-        encoding = Encoding(blueprint.observation_space)
-        self.settings, self.device = blueprint.settings, device
-        self.alternates = blueprint.rule.pessimistic is not None
-        self.features = Features(encoding, self.settings.normalise_observations, self.settings.quiet_events, device)
-        self.codec: Any = self.codec_type(blueprint.action_space)
-        self.networks = {
-            name: Weights.zeros(architecture, members, device)
-            for name, (architecture, members) in self.architectures(blueprint, encoding).items()
-        }
-        self.cost = sum(
-            weights.members * layer.positions * layer.inputs * layer.outputs
-            for weights in self.networks.values()
-            for layer in weights.architecture.layers
-        )
-        self._passes: dict[tuple[int, int], Forward] = {}
-        self._lock = threading.Lock()
-
-    @classmethod
-    @abstractmethod
-    def architectures(cls, blueprint: Blueprint, encoding: Encoding) -> dict[str, tuple[Architecture, int]]:
-        """Each network's shape and number of members, by name."""
-
-    def run(self, name: str, observations: Observations, extra: np.ndarray | None = None) -> np.ndarray:
-        """One network's outputs, [rows, outputs], averaged over its members."""
-        return averaged(self.run_each(self.networks[name], observations, extra))
-
-    def run_each(self, weights: Weights, observations: Observations, extra: np.ndarray | None = None) -> np.ndarray:
-        """[members, rows, outputs]."""
-        rows, architecture = len(observations[0]), weights.architecture
-        floats = min(max(_PASS_FLOATS, 2 * architecture.size), _MOST_PASS_FLOATS)
-        piece = floats // (weights.members * architecture.activations) or 1
-        if rows > piece:
-            pieces = [
-                self.run_each(weights, [array[part] for array in observations], None if extra is None else extra[part])
-                for part in (slice(start, start + piece) for start in range(0, rows, piece))
-            ]
-            return np.concatenate(pieces, axis=1)
-        # A pass leaves the cache while it runs, so threads neither share buffers nor wait.
-        with self._lock:
-            cached = self._passes.pop(key := (id(weights), rows), None)
-        forward = cached or Forward(weights, rows)
-        self.features.write(forward.input, observations)
-        if extra is not None:
-            forward.extra[...] = weights.kernels.from_host(extra)
-        out = weights.kernels.to_host(forward()).copy()
-        with self._lock:
-            self._passes[key] = forward
-            while not cached and len(self._passes) > _CACHED_PASSES and _floats(self._passes) > _CACHED_FLOATS:
-                del self._passes[next(iter(self._passes))]
-        if not fits_float32(out):
-            raise Diverged("the agent's outputs are no longer finite")
-        return out
-
-    def snapshot(self) -> Self:
-        twin = copy.copy(self)
-        twin.features = self.features.clone()
-        twin.networks = {name: weights.clone() for name, weights in self.networks.items()}
-        twin._passes, twin._lock = {}, threading.Lock()
-        return twin
-
-    def arrays(self) -> Arrays:
-        arrays: dict[str, np.ndarray | Tensor] = {**self.features.named()}
-        for name, weights in self.networks.items():
-            arrays |= weights.named(name)
-        return arrays
-
-    def load(self, saved: Saved) -> None:
-        super().load(saved)
-        self.features.refresh()
+    estimates: Array
+    optimistic: Array | None
 
 
 class DeepLearner(Learner):
@@ -130,35 +56,32 @@ class DeepLearner(Learner):
     policy: DeepPolicy
 
     def __init__(self, blueprint: Blueprint, device: torch.device) -> None:
-        self.settings, self.rule, self.device = blueprint.settings, blueprint.rule, device
+        self.settings = settings = blueprint.settings
+        self.rule = blueprint.rule
         self.steps = self.updates = 0
         initial, self.exploring, self.sampling = np.random.default_rng(blueprint.seed).spawn(3)
         self.policy = self.policy_type(blueprint, device)
         for weights in self.policy.networks.values():
             weights.initialise(initial)
         self.targets = {name: weights.clone() for name, weights in self.policy.networks.items()}
-        self.kernels = next(iter(self.targets.values())).kernels
-        self.replay = Replay(*self._replay_shape(blueprint))
+        self.launcher = launcher_for(self._replay_shape(blueprint), settings, kernels_for(device), self.sampling)
+        self.kernels, self.replay, self.burst = self.launcher.kernels, self.launcher.replay, self.launcher.burst
+        self._newest = Sampler(self.replay, HOST, _ERROR_ROWS, _ERROR_HORIZON, settings.gamma, _ERROR_WINDOW)
+        self._rate_share = self.kernels.zeros((1,), np.float64)
         self._normalised_through = 0
         self._largest_reward = 1.0
         self.subset = self.settings.subset
         self._recent: dict[str, float] = {}
-        self.replay.compile()
 
     @classmethod
-    def _replay_shape(cls, blueprint: Blueprint) -> tuple[int, list[Part], int, int, bool, float]:
+    def _replay_shape(cls, blueprint: Blueprint) -> ReplayShape:
         settings, codec = blueprint.settings, cls.policy_type.codec_type(blueprint.action_space)
         controls, choices = (codec.size, 0) if isinstance(codec, Controls) else (0, codec.count)
         encoding = Encoding(blueprint.observation_space)
         if settings.stacked_frames and not (encoding.frames and encoding.frames[0] > 1):
             raise InvalidInput("stacked_frames needs observations that are pictures stacked along their first axis")
-        return (
-            settings.replay_size,
-            encoding.parts,
-            controls,
-            choices,
-            settings.stacked_frames,
-            settings.priority_exponent,
+        return ReplayShape(
+            settings.replay_size, encoding.parts, controls, choices, settings.stacked_frames, settings.priority_exponent
         )
 
     @classmethod
@@ -167,26 +90,32 @@ class DeepLearner(Learner):
         networks = cls.policy_type.architectures(blueprint, Encoding(blueprint.observation_space)).values()
         weights = sum(4 * members * architecture.size for architecture, members in networks)
         row = sum(4 * members * architecture.activations for architecture, members in networks)
-        replay = Replay.bytes_for(*cls._replay_shape(blueprint))
         # Targets, gradients, moments and snapshots; and the buffers of an update's passes.
-        return weights, 8 * weights + 5 * settings.batch_size * row + replay
+        return weights, 8 * weights + 5 * settings.batch_size * row + cls._replay_shape(blueprint).bytes
 
     @abstractmethod
-    def learn(self, batch: Batch) -> None:
-        """One update."""
+    def learn(self, batch: Batch, plan: Plan) -> Findings:
+        """One update, as `HostLauncher.run` requires it."""
+
+    @abstractmethod
+    def next_part(self) -> tuple[int, bool]:
+        """The next plan's `member` and `moves_actor`."""
+
+    def after_update(self) -> None:
+        """For what a CUDA graph cannot repeat."""
 
     @abstractmethod
     def optimiser_arrays(self) -> dict[str, Tensor]: ...
 
     def forward(self, weights: Weights) -> Forward:
         """A pass for updates."""
-        return Forward(weights, self.settings.batch_size, rough=self.settings.precision == "mixed")
+        return Forward(weights, self.settings.batch_size, self.settings.precision == "mixed", self.kernels)
+
+    def optimiser(self, weights: Weights, rate: float) -> Optimiser:
+        return Optimiser(weights, self.settings, self.kernels, rate, self._rate_share)
 
     def scheduled(self, first: float, last: float) -> float:
         return first + (last - first) * min(1.0, self.steps / self.settings.schedule_steps)
-
-    def rate(self, first: float) -> float:
-        return self.scheduled(first, first * self.settings.final_rate_fraction)
 
     def observe(self, transitions: Transitions) -> int:
         replay, settings, due_before = self.replay, self.settings, self._updates_earned()
@@ -210,56 +139,64 @@ class DeepLearner(Learner):
         return math.floor(steps * self.settings.updates_per_step + 1e-6)
 
     @np.errstate(over="ignore", invalid="ignore")  # values that explode are caught and named
-    def update(self) -> None:
-        settings = self.settings
-        self.learn(self.replay.sample(settings.batch_size, settings.n_step, settings.gamma, self.sampling))
-        self.updates += 1
-        if self.rule.adapts_subset and self.updates % _ERROR_PERIOD == 0:
+    def update(self, times: int = 1) -> None:
+        self._rate_share[...] = self.scheduled(1.0, self.settings.final_rate_fraction)
+        for done in range(0, times, self.burst):
+            self._run_burst(min(self.burst, times - done))
+
+    def _run_burst(self, times: int) -> None:
+        settings, before, takes_turns = self.settings, self.updates, self.rule.takes_turns
+        with self.launcher.bursting():
+            for _ in range(times):
+                turn = takes_turns and optimistic_turn(self.updates, settings.m, settings.n)
+                plan = Plan(*self.next_part(), turn, self.subset, self.replay.has_masks)
+                findings = self.launcher.run(self.learn, plan)
+                self.updates += 1
+                self.after_update()
+        self.policy.changed()
+        if (before - 1) // _DIAGNOSTICS_PERIOD < (self.updates - 1) // _DIAGNOSTICS_PERIOD:
+            self._diagnose(findings)
+        if self.rule.adapts_subset and before // _ERROR_PERIOD < self.updates // _ERROR_PERIOD:
             overestimates = self._estimation_error() > settings.c
             fewest, most = next_subsets(self.subset, settings.members, overestimates)
             self.subset = int(self.sampling.integers(fewest, most + 1))
 
+    def _diagnose(self, findings: Findings) -> None:
+        settings, estimates = self.settings, self.kernels.to_host(findings.estimates)
+        self._track("mean_q", estimates.sum().item() / len(estimates) / settings.reward_scale)
+        if findings.optimistic is not None:
+            optimistic = self.kernels.to_host(findings.optimistic)
+            self._track("optimistic_share", optimistic.sum().item() / len(optimistic))
+            self._track("runs_per_target", (1 + (optimistic[1:] != optimistic[:-1]).sum().item()) / len(optimistic))
+        elif self.rule.takes_turns:
+            # A fixed cycle might fall in step with the updates that report, but its share is known anyway.
+            self._recent["optimistic_share"] = settings.m / (settings.m + settings.n)
+            self._recent["runs_per_target"] = 2 / (settings.m + settings.n)
+        size = abs(estimates).sum().item() / len(estimates)
+        if not size < _EXPLODED * max(1.0, self._largest_reward * settings.reward_scale):
+            raise Diverged(f"Q estimates exploded to {size / settings.reward_scale:.3g}")
+
     def _estimation_error(self) -> float:
         """Q less the return that followed, on recent steps. Agents own no environment to play test episodes in."""
-        policy = self.policy
-        batch = self.replay.sample(_ERROR_ROWS, _ERROR_HORIZON, self.settings.gamma, self.sampling, _ERROR_WINDOW)
+        policy, batch = self.policy, self._newest.sample(self.sampling)
         masks = None if batch.next_illegal is None else ~batch.next_illegal
         rest = policy.values(batch.next_observations, policy.act(batch.next_observations, masks))
         estimates = policy.values(batch.observations, policy.codec.to_environment(batch.actions))
         return float(np.mean(estimates - batch.rewards - batch.discounts * rest))
 
     def loss_slopes(
-        self, batch: Batch, estimates: Array, target: Array, find_online: Callable[[], Array] | None, member: int = 0
-    ) -> Array:
+        self, batch: Batch, plan: Plan, estimates: Array, target: Array, find_online: Callable[[], Array] | None
+    ) -> tuple[Array, Findings]:
         """The derivative of each member's mean loss by its `estimates`, [members, batch]."""
-        settings = self.settings
-        mean = averaged(estimates)
-        targets, optimistic = self.rule.targets(
-            NextValues(target, find_online, settings, member, self.subset, self.sampling),
-            self.kernels.from_host(batch.rewards * settings.reward_scale),
-            self.kernels.from_host(batch.discounts),
-            mean,
-            self.updates,
-        )
-        # Reading values back stalls a GPU, so only some updates report. A fixed cycle might fall in
-        # step with them, but its share is known anyway.
-        if self.updates % _DIAGNOSTICS_PERIOD == 0:
-            self._track("mean_q", mean.sum().item() / len(mean) / settings.reward_scale)
-            if self.rule.adaptive:
-                self._track("optimistic_share", optimistic.sum().item() / len(mean))
-                runs = 1 + (optimistic[1:] != optimistic[:-1]).sum().item()
-                self._track("runs_per_target", runs / len(optimistic))
-            elif optimistic is not None:
-                self._recent["optimistic_share"] = settings.m / (settings.m + settings.n)
-                self._recent["runs_per_target"] = 2 / (settings.m + settings.n)
-            size = abs(mean).sum().item() / len(mean)
-            if not size < _EXPLODED * max(1.0, self._largest_reward * settings.reward_scale):
-                raise Diverged(f"Q estimates exploded to {size / settings.reward_scale:.3g}")
+        settings, mean = self.settings, estimates.sum(0) / len(estimates)
+        next_values = NextValues(target, find_online, settings, plan.member, plan.subset, self.launcher.draws)
+        rewards = batch.rewards if settings.reward_scale == 1 else batch.rewards * settings.reward_scale
+        targets, optimistic = self.rule.targets(next_values, rewards, batch.discounts, mean, plan.optimistic_turn)
         bound, factor = (1.0, 1) if settings.loss == "huber" else (_LARGEST_TD_ERROR, 2)
         errors = (estimates - targets).clip(-bound, bound)
         if self.replay.priorities:
-            self.replay.priorities.revise(batch.rows, abs(self.kernels.to_host(errors)).max(0))
-        return errors * (factor / len(targets))
+            self.replay.priorities.revise(batch.rows, batch.priority_weights, self.kernels.library.amax(abs(errors), 0))
+        return errors * (factor / len(targets)), Findings(mean, optimistic)
 
     def _track(self, name: str, value: float) -> None:
         self._recent[name] = 0.9 * self._recent.get(name, value) + 0.1 * value

@@ -1,6 +1,6 @@
 """The DQN family: Q networks over discrete actions, and target networks copied from them."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -8,12 +8,13 @@ from torch import Tensor
 
 from agentd.learners.actions import Choices, legal_only
 from agentd.learners.base import Appraisal, Arrays, Blueprint, Saved, numbered
-from agentd.learners.deep import DeepLearner, DeepPolicy, architecture_for, averaged
+from agentd.learners.deep import DeepLearner, Findings, Plan
+from agentd.learners.deep_policy import DeepPolicy, architecture_for, averaged
 from agentd.learners.features import Encoding
 from agentd.learners.networks import Architecture, Weights
 from agentd.learners.optimisers import Optimiser
 from agentd.learners.passes import Backward, Forward
-from agentd.learners.replay import Batch
+from agentd.learners.sampling import Batch
 from agentd.learners.settings import DqnSettings
 from agentd.targets import ILLEGAL, Array
 from agentd_client.layout import Observations
@@ -51,6 +52,10 @@ class QPolicy(DeepPolicy):
         pessimistic, optimistic = target[rows, choices], legal_only(target, masks).max(1)
         return Appraisal(values, {"online network": values, "target network": pessimistic}, optimistic - pessimistic)
 
+    def caught_up(self, live: Self) -> Self:
+        self.target = live.target
+        return super().caught_up(live)
+
     def arrays(self) -> Arrays:
         return {**super().arrays(), **(self.target.named(_TARGET) if self.target else {})}
 
@@ -66,9 +71,8 @@ class QPolicy(DeepPolicy):
 class _Member:
     """One Q network's own passes and optimiser, so that its update leaves the others alone."""
 
-    def __init__(self, forward: Forward, settings: DqnSettings) -> None:
-        self.optimiser = Optimiser(forward.weights, settings)
-        self.forward = forward
+    def __init__(self, forward: Forward, optimiser: Optimiser) -> None:
+        self.forward, self.optimiser = forward, optimiser
         self.backward = Backward(self.forward, self.optimiser.gradient)
 
 
@@ -82,7 +86,10 @@ class DqnLearner(DeepLearner):
     def __init__(self, blueprint: Blueprint, device: torch.device) -> None:
         super().__init__(blueprint, device)
         self._online = online = self.policy.networks["q"]
-        self._members = [_Member(self.forward(online.member(i)), self.settings) for i in range(blueprint.members)]
+        self._members = [
+            _Member(self.forward(weights), self.optimiser(weights, self.settings.learning_rate))
+            for weights in map(online.member, range(blueprint.members))
+        ]
         self._next_online, self._next_target = self.forward(online), self.forward(self.targets["q"])
         self._rows = self.kernels.from_host(np.arange(self.settings.batch_size))
         self._share_target()
@@ -119,17 +126,19 @@ class DqnLearner(DeepLearner):
             choices = np.where(greedy, policy.greedy(observations, masks), choices)
         return policy.codec.to_environment(choices)
 
-    def learn(self, batch: Batch) -> None:
-        index = int(self.sampling.integers(len(self._members))) if len(self._members) > 1 else 0
-        member, features = self._members[index], self.policy.features
+    def next_part(self) -> tuple[int, bool]:
+        return int(self.sampling.integers(len(self._members))) if len(self._members) > 1 else 0, False
+
+    def learn(self, batch: Batch, plan: Plan) -> Findings:
+        member, features = self._members[plan.member], self.policy.features
         features.write(member.forward.input, batch.observations)
         features.write(self._next_target.input, batch.next_observations)
-        taken = self._rows, self.kernels.from_host(batch.actions)
+        taken = self._rows, batch.actions
 
         def legal(values: Array) -> Array:
             if batch.next_illegal is None:
                 return values
-            return self.kernels.library.where(self.kernels.from_host(batch.next_illegal), ILLEGAL, values)
+            return self.kernels.library.where(batch.next_illegal, ILLEGAL, values)
 
         def next_online() -> Array:
             self._next_online.input[...] = self._next_target.input
@@ -137,13 +146,16 @@ class DqnLearner(DeepLearner):
 
         next_target = legal(self._next_target())
         estimates = member.forward()[0][taken][None]
-        slopes = self.loss_slopes(batch, estimates, next_target, next_online, index)
+        slopes, findings = self.loss_slopes(batch, plan, estimates, next_target, next_online)
         d_values = member.backward.d_output[0]
         d_values[...] = 0
         d_values[taken] = slopes[0]
         member.backward()
-        member.optimiser.step(self.rate(self.settings.learning_rate))
-        if (self.updates + 1) % self.settings.target_period == 0:
+        member.optimiser.step()
+        return findings
+
+    def after_update(self) -> None:
+        if self.updates % self.settings.target_period == 0:
             self.targets["q"].copy_from(self._online)
             self._share_target()
 

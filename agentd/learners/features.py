@@ -5,11 +5,12 @@ import math
 from typing import Literal, Self
 
 import numpy as np
-import torch
 from gymnasium import Space
 
+from agentd.learners import arrays
+from agentd.learners.kernels import Kernels
 from agentd.learners.networks import Convolution
-from agentd.targets import Array
+from agentd.targets import Array, library
 from agentd_client.layout import Layout, Observations, Part
 
 Kind = Literal["vector", "grid", "image"]
@@ -38,25 +39,28 @@ class Encoding:
         self.size = math.prod(self.shape)
         self.is_pixels = self.kind == "image" and self.parts[0].dtype == np.uint8
         self.has_statistics = not self.is_pixels and any(_is_numeric(part) for part in self.parts)
+        self.offsets = [_offsets(part) if part.is_categorical else None for part in self.parts]
+        """What turns each part's choices into the numbers of their columns."""
+        self._widths = [_width(part) for part in self.parts]
 
     def numeric(self) -> np.ndarray:
         """Which features are measurements rather than flags."""
         return np.concatenate([np.full(_width(part), _is_numeric(part)) for part in self.parts])
 
-    def flatten(self, observations: Observations) -> np.ndarray:
-        """[rows, size], still in a compact dtype where it can be."""
-        rows = len(observations[0])
+    def flatten(self, observations: list[Array], offsets: list[Array] | None = None) -> Array:
+        """[rows, size], still in a compact dtype where it can be. Tensors need the `offsets` on their device."""
+        rows, module, offsets = len(observations[0]), library(observations[0]), offsets or self.offsets
         if self.frames:
             frames = observations[0].reshape(rows, *self.frames)
             if self.frames[0] > 1:
                 # Frame by frame: a transposing copy would move a few bytes at a time.
-                frames = np.concatenate(
-                    tuple(frames.swapaxes(0, 1)), axis=3, out=np.empty((rows, *self.shape), frames.dtype)
-                )
+                joined = module.empty((rows, *self.shape), dtype=frames.dtype, device=frames.device)
+                frames = module.concatenate(tuple(frames.swapaxes(0, 1)), axis=3, out=joined)
             return frames.reshape(rows, -1)
         if len(self.parts) == 1:
-            return _columns(self.parts[0], observations[0])
-        return np.concatenate(list(map(_columns, self.parts, observations)), axis=1, dtype=np.float32)
+            return _columns(observations[0], offsets[0], self.size)
+        parts = map(_columns, observations, offsets, self._widths)
+        return module.concatenate([module.asarray(part, dtype=module.float32) for part in parts], axis=1)
 
 
 def _frames(parts: list[Part]) -> tuple[int, ...] | None:
@@ -82,14 +86,14 @@ def _is_numeric(part: Part) -> bool:
     return not (part.is_categorical or part.is_binary)
 
 
-def _columns(part: Part, array: np.ndarray) -> np.ndarray:
+def _offsets(part: Part) -> np.ndarray:
+    counts = part.counts.ravel().astype(np.int64)
+    return counts.cumsum() - counts - part.starts.ravel().astype(np.int64)
+
+
+def _columns(array: Array, offsets: Array | None, width: int) -> Array:
     flat = array.reshape(len(array), -1)
-    if not part.is_categorical:
-        return flat
-    ends = part.counts.cumsum()
-    one_hot = np.zeros((len(array), ends[-1]), np.float32)
-    np.put_along_axis(one_hot, flat.astype(np.int64) + (ends - part.counts.ravel() - part.starts.ravel()), 1, 1)
-    return one_hot
+    return flat if offsets is None else arrays.one_hot(flat, offsets, width)
 
 
 class Features:
@@ -102,26 +106,27 @@ class Features:
     _STANDARDISED_FENCE, _RAW_FENCE, _FIRST_FENCE = 10, 1000, 1e6
     _EVENT_ZEROS = 0.25
 
-    def __init__(self, encoding: Encoding, standardise: bool, quiet_events: bool, device: torch.device) -> None:
+    def __init__(self, encoding: Encoding, standardise: bool, quiet_events: bool, kernels: Kernels) -> None:
         self.encoding = encoding
-        self.standardise, self._quiet_events, self._device = standardise, quiet_events, device
+        self.standardise, self._quiet_events, self._kernels = standardise, quiet_events, kernels
         size = encoding.size if encoding.has_statistics else 0
         self._count, self._mean, self._variance = np.zeros(()), np.zeros(size), np.ones(size)
         self._zero_share = np.zeros(size)
+        self._device_offsets = [each if each is None else kernels.from_host(each) for each in encoding.offsets]
+        self._device_transform: Array = None
         self.refresh()
 
-    def write(self, out: Array, observations: Observations) -> None:
-        flat = self.encoding.flatten(observations)
+    def write(self, out: Array, observations: list[Array]) -> None:
+        """The observations must be where `out` is."""
+        on_host = isinstance(out, np.ndarray)
+        flat = self.encoding.flatten(observations, None if on_host else self._device_offsets)
         if self.encoding.has_statistics:
+            low, high, shift, scale = self._transform if on_host else self._device_transform
             # On one row, broadcasting would take longer than the arithmetic.
-            flat = np.minimum(np.maximum(flat[0] if len(flat) == 1 else flat, self.low), self.high)
+            flat = arrays.clip(flat[0] if len(flat) == 1 else flat, low, high)
             if self.standardise:
-                flat = (flat - self.shift) * self.scale
-        if isinstance(out, np.ndarray):
-            out[...] = flat
-        else:
-            # Bytes cross to the device, and become floats there.
-            out.copy_(torch.tensor(flat, device=self._device))
+                flat = (flat - shift) * scale
+        out[...] = flat
         if self.encoding.is_pixels:
             out /= 255
 
@@ -162,15 +167,19 @@ class Features:
         else:
             fence = self._RAW_FENCE * np.maximum(deviation, 1)
         largest = np.finfo(np.float32).max
-        self.low, self.high, self.shift, self.scale = (
-            array.clip(-largest, largest).astype(np.float32)
-            for array in (mean - fence, mean + fence, mean, 1 / deviation)
-        )
+        transform = np.stack([mean - fence, mean + fence, mean, 1 / deviation]).clip(-largest, largest)
+        self.low, self.high, self.shift, self.scale = self._transform = tuple(transform.astype(np.float32))
+        if self._kernels.library is not np:
+            if self._device_transform is None:
+                self._device_transform = self._kernels.zeros(transform.shape, np.float32)
+            # In place, since a CUDA graph goes on reading the same memory.
+            self._kernels.upload(self._device_transform, transform)
 
     def clone(self) -> Self:
         twin = copy.copy(self)
         twin._count, twin._mean, twin._variance = self._count.copy(), self._mean.copy(), self._variance.copy()
         twin._zero_share = self._zero_share.copy()
+        twin._device_transform = None if self._device_transform is None else self._device_transform.clone()
         return twin
 
     def named(self) -> dict[str, np.ndarray]:

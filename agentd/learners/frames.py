@@ -19,8 +19,8 @@ class Frames:
         """The number of the first row whose frames are all still here."""
         self._depth = part.shape[0]
         self._reach, size = self._sizes(capacity, self._depth)
-        self._ring = np.zeros((size, *part.shape[1:]), part.dtype)
-        self._numbers = np.zeros((capacity, 2, self._depth), np.int64)
+        self.ring = np.zeros((size, *part.shape[1:]), part.dtype)
+        self.numbers = np.zeros((capacity, 2, self._depth), np.int64)
 
     @staticmethod
     def _sizes(capacity: int, depth: int) -> tuple[int, int]:
@@ -39,21 +39,21 @@ class Frames:
 
     def add(self, first: int, transitions: Transitions) -> None:
         """`first` is the number of the first new row. Call this before the trails move on."""
-        capacity, latest = len(self._numbers), dict[Trail, int]()
+        capacity, latest = len(self.numbers), dict[Trail, int]()
         stacks = zip(transitions.trails, transitions.observations[0], transitions.next_observations[0], strict=True)
         for row, (trail, before, after) in enumerate(stacks, first):
             last = latest.get(trail, trail.last)
-            numbers = self._place(before, self._numbers[last % capacity, 1].tolist() if last >= 0 else [])
-            self._numbers[row % capacity] = numbers, self._place(after, numbers[1:])
+            numbers = self._place(before, self.numbers[last % capacity, 1].tolist() if last >= 0 else [])
+            self.numbers[row % capacity] = numbers, self._place(after, numbers[1:])
             latest[trail] = row
             self.oldest_row = max(self.oldest_row, row + 1 - capacity)
             # No row after a whole one may be broken, and a later row's frames are at most `reach` older.
-            while self._numbers[self.oldest_row % capacity].max() - self._reach < self.written - len(self._ring):
+            while self.numbers[self.oldest_row % capacity].max() - self._reach < self.written - len(self.ring):
                 self.oldest_row += 1
 
     def _place(self, stack: np.ndarray, guesses: list[int]) -> list[int]:
         """Each frame is looked for at its guess, then in the frame before it, as an episode's padding repeats."""
-        ring, numbers = self._ring, list[int]()
+        ring, numbers = self.ring, list[int]()
         for index, frame in enumerate(stack):
             for number in guesses[index : index + 1] + numbers[-1:]:
                 is_near = self.written - self._reach + 2 * self._depth <= number < self.written
@@ -64,10 +64,3 @@ class Frames:
                 ring[number % len(ring)] = frame
             numbers.append(number)
         return numbers
-
-    def read(self, rows: np.ndarray, after: bool) -> np.ndarray:
-        return self._ring.take(self._numbers[rows, int(after)] % len(self._ring), axis=0)
-
-    def named(self, rows: int) -> dict[str, np.ndarray]:
-        """Views of what is in use, when the replay has written that many of its rows."""
-        return {"frames": self._ring[: self.written], "frame_numbers": self._numbers[:rows]}

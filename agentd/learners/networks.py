@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agentd.learners.kernels import Kernels
+from agentd.learners.kernels import kernels_for
 
 
 class Convolution(NamedTuple):
@@ -87,6 +87,11 @@ class Architecture:
         return sum(_padded(shape) for shape in self.shapes.values())
 
     @cached_property
+    def cost(self) -> int:
+        """Multiplications that one row takes in one member's forward pass."""
+        return sum(layer.positions * layer.inputs * layer.outputs for layer in self.layers)
+
+    @cached_property
     def activations(self) -> int:
         """Floats that one row takes in one member's forward pass."""
         return math.prod(self.input_shape) + sum(layer.inputs + 2 * layer.width for layer in self.layers)
@@ -107,7 +112,9 @@ class Weights:
         self.architecture = architecture
         self.flat = flat
         self.members = len(flat)
-        self.kernels = Kernels(flat.device, use_compiled=flat.is_cpu)
+        self.kernels = kernels_for(flat.device)
+        self._on_host: Weights | None = None
+        self._host_is_current = False
 
     @cached_property
     def arrays(self) -> dict[str, Tensor]:
@@ -143,6 +150,18 @@ class Weights:
     def copy_from(self, other: "Weights") -> None:
         # Not torch's own copy, which wakes its threads; they then spin on cores that simulators need.
         self.kernels.bind_copy(self.flat, other.flat)()
+        self.changed()
+
+    def on_host(self) -> "Weights":
+        """A copy in main memory, as of the last call of `changed` or later."""
+        twin = self._on_host or Weights.zeros(self.architecture, self.members, torch.device("cpu"))
+        if not self._host_is_current:
+            twin.flat.copy_(self.flat)
+            self._on_host, self._host_is_current = twin, True
+        return twin
+
+    def changed(self) -> None:
+        self._host_is_current = False
 
     def zeros_like(self) -> "Weights":
         return Weights(self.architecture, torch.zeros_like(self.flat))

@@ -1,51 +1,47 @@
 """AdamW and RMSprop over flat buffers, equal to torch's."""
 
-import math
-
-import numpy as np
 import torch
 from torch import Tensor
 
+from agentd.learners.kernels import Kernels
+from agentd.learners.kernels.portable import Method
 from agentd.learners.networks import Weights
 from agentd.learners.settings import DeepSettings
+from agentd.targets import Array
 
 _ADAM_MEAN_DECAY = 0.9
 
 
 class Optimiser:
-    """Write into `gradient`, then `step`."""
+    """Write into `gradient`, then `step`. All its state is with the weights, so a CUDA graph can repeat a step."""
 
-    def __init__(self, weights: Weights, settings: DeepSettings) -> None:
+    def __init__(
+        self, weights: Weights, settings: DeepSettings, kernels: Kernels, rate: float, rate_share: Array
+    ) -> None:
+        """Each step's learning rate is `rate` times the one number then in `rate_share`."""
         self.gradient = weights.zeros_like()
         self._mean, self._square = weights.zeros_like(), weights.zeros_like()
-        self._count = torch.zeros((), dtype=torch.int64)
-        self._counter = self._count.numpy()
-        self._settings = settings
-        self._adam = settings.optimiser == "adam"
-        self._schedule = np.zeros(3, np.float32)
-        if settings.max_gradient_norm:
-            self._limit = weights.kernels.bind("limit_norm", self.gradient.flat.view(-1), settings.max_gradient_norm)
-        self._descend = weights.kernels.bind(
-            "descend",
-            *(part.flat.view(-1) for part in (weights, self.gradient, self._mean, self._square)),
-            _ADAM_MEAN_DECAY if self._adam else settings.square_decay,
+        self._count = weights.flat.new_zeros((), dtype=torch.int64)
+        self._counter = kernels.view(self._count.view(1))
+        adam = settings.optimiser == "adam"
+        method = Method(
+            rate,
+            _ADAM_MEAN_DECAY if adam else settings.square_decay,
             settings.square_decay,
-            self._adam,
-            settings.optimiser == "centred-rmsprop",
-            self._schedule,
+            settings.optimiser_epsilon,
+            settings.weight_decay,
+            momentum=adam,
+            centred=settings.optimiser == "centred-rmsprop",
         )
+        buffers = [part.flat.view(-1) for part in (weights, self.gradient, self._mean, self._square)]
+        most = settings.max_gradient_norm
+        self._limit = kernels.bind("limit_norm", buffers[1], most) if most else None
+        self._descend = kernels.bind("descend", *buffers, self._counter, rate_share, method)
 
-    def step(self, rate: float) -> None:
-        settings = self._settings
-        if settings.max_gradient_norm:
+    def step(self) -> None:
+        if self._limit:
             self._limit()
-        self._counter[()] = count = self._counter.item() + 1
-        epsilon, shrink = settings.optimiser_epsilon, 1 - rate * settings.weight_decay
-        if self._adam:
-            # Adam's bias corrections, folded into the rate and epsilon.
-            correction = math.sqrt(1 - settings.square_decay**count)
-            rate, epsilon = rate * correction / (1 - _ADAM_MEAN_DECAY**count), epsilon * correction
-        self._schedule[:] = rate, epsilon, shrink
+        self._counter += 1
         self._descend()
 
     def named(self, prefix: str) -> dict[str, Tensor]:

@@ -2,12 +2,11 @@
 
 import math
 from contextvars import ContextVar
-from functools import partial
 from typing import NamedTuple
 
 from torch import Tensor
 
-from agentd.learners.kernels import Step
+from agentd.learners.kernels import Kernels, Step
 from agentd.learners.networks import Layer, Weights
 from agentd.targets import Array
 
@@ -37,11 +36,12 @@ class Forward:
     """Fill `input` [rows, features] and `extra`, then call this for [members, rows, outputs].
 
     The result is a buffer that the next call overwrites. A `rough` pass, and a backward pass through it, may
-    multiply hidden layers in 16 bits.
+    round the operands of hidden layers.
     """
 
-    def __init__(self, weights: Weights, rows: int, rough: bool = False) -> None:
+    def __init__(self, weights: Weights, rows: int, rough: bool = False, kernels: Kernels | None = None) -> None:
         self.weights, self.rows, self.rough = weights, rows, rough
+        self.kernels = kernels or weights.kernels
         architecture = weights.architecture
         self.joining_layer = len(architecture.convolutions)
         features = math.prod(architecture.input_shape)
@@ -81,7 +81,7 @@ class Forward:
         return layer.hidden and self.weights.architecture.layer_norm
 
     def _layer_steps(self, index: int, group: int | slice) -> list[Step]:
-        layer, kernels = self.weights.architecture.layers[index], self.weights.kernels
+        layer, kernels = self.weights.architecture.layers[index], self.kernels
         source, inputs, linear, inverse_std, out = (buffer[group] for buffer in self.buffers[index])
         own = _layer_arrays(self.weights, index, group)
         steps: list[Step] = []
@@ -94,7 +94,9 @@ class Forward:
             stride, of_grid = layer.convolution.stride, self.weights.architecture.reads_grid
             steps.append(kernels.bind_convolution("convolve", *operands, stride, relu, of_grid=of_grid))
         else:
-            steps.append(kernels.bind_product(linear, inputs, own["weight"], own["bias"], relu=relu, rough=rough))
+            steps.append(
+                kernels.bind_product(linear, inputs, own["weight"], own["bias"], relu, False, False, rough=rough)
+            )
         if self.has_norm(layer):
             out, linear = (_in_spans(buffer, own["gain"].shape[-1]) for buffer in (out, linear))
             steps.append(kernels.bind("norm_relu", out, linear, inverse_std, own["gain"], own["shift"]))
@@ -130,7 +132,7 @@ class Backward:
 
     def _layer_steps(self, index: int, group: int | slice) -> list[Step]:
         forward, weights = self._forward, self._forward.weights
-        layer, kernels = weights.architecture.layers[index], weights.kernels
+        layer, kernels = weights.architecture.layers[index], forward.kernels
         source, inputs, linear, inverse_std, out = (buffer[group] for buffer in forward.buffers[index])
         own, d_own = _layer_arrays(weights, index, group), _layer_arrays(self._gradient, index, group)
         d_out = self._d_out[index][group]
@@ -151,7 +153,9 @@ class Backward:
             of_grid = weights.architecture.reads_grid
             return [*steps, kernels.bind_convolution("convolve_gradient", *results, *operands, of_grid=of_grid)]
 
-        product = partial(kernels.bind_product, rough=forward.rough and layer.hidden)
+        def product(out: Tensor, left: Tensor, right: Tensor, flips: tuple[bool, bool]) -> Step:
+            return kernels.bind_product(out, left, right, None, False, *flips, rough=forward.rough and layer.hidden)
+
         if self._for_weights:
             steps.append(product(d_own["weight"], inputs, d_out, flips=(True, False)))
         if not self._for_weights and index == forward.joining_layer:

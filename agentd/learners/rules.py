@@ -20,7 +20,8 @@ class NextValues:
     member: int
     """The one being updated."""
     subset: int
-    generator: np.random.Generator
+    draws: Any
+    """A NumPy generator, or its like on a device."""
     _online: Array = None
 
     @property
@@ -32,7 +33,7 @@ class NextValues:
         return self._online
 
     def random_subset(self) -> Array:
-        return self.target[self.generator.permutation(len(self.target))[: self.subset].tolist()]
+        return self.target[self.draws.permutation(len(self.target))[: self.subset]]
 
 
 class Rule(NamedTuple):
@@ -49,29 +50,29 @@ class Rule(NamedTuple):
     adapts_subset: bool = False
     """AdaEQ measures its own error, and sizes its random subset by that."""
 
+    @property
+    def takes_turns(self) -> bool:
+        return self.pessimistic is not None and not self.adaptive
+
     def targets(
         self,
         next_values: NextValues,
         rewards: Array,
         discounts: Array,
         estimates: Array,
-        updates: int,
+        optimistic_turn: bool,
     ) -> tuple[Array, Array | None]:
-        """Each transition's target and, under alternation, whether it is the optimistic one."""
+        """Each transition's target and, under adaptive alternation, whether it is the optimistic one."""
         settings, library = next_values.settings, targets.library(rewards)
 
         def bootstrap(value: Callable[[NextValues], Array]) -> Array:
             return rewards + discounts * value(next_values)
 
-        if self.pessimistic is None:
-            return bootstrap(self.value), None
         if not self.adaptive:
-            turn = targets.optimistic_turn(updates, settings.m, settings.n)
-            return bootstrap(self.value if turn else self.pessimistic), library.full_like(rewards, turn)
+            return bootstrap(self.pessimistic if self.takes_turns and not optimistic_turn else self.value), None
         high, low = bootstrap(self.value), bootstrap(self.pessimistic)
         # Dividing tau by the scale puts the TD errors back in the environment's units.
         tau = settings.tau / settings.reward_scale
         chance = targets.optimistic_probability(high - estimates, low - estimates, tau)
-        draws = library.asarray(next_values.generator.random(len(rewards), np.float32), device=rewards.device)
-        optimistic = draws < chance
+        optimistic = next_values.draws.random(len(rewards), np.float32) < chance
         return library.where(optimistic, high, low), optimistic

@@ -104,7 +104,9 @@ class DeepSettings(Settings):
     n_step: int = Field(ge=1, le=100)
     """Rewards summed before the target bootstraps."""
     precision: Literal["mixed", "float32"] = "mixed"
-    """Mixed: updates on x86 multiply wide hidden layers in 16 bits. Weights, acting and all else stay in float32."""
+    """Mixed: updates round the operands of hidden layers' products. Weights, acting and all else stay in float32."""
+    cuda_graphs: bool = True
+    """On a GPU, each update is one replayed graph of Triton kernels. Off, it is plain torch, and needs no compiler."""
     loss: Literal["mse", "huber"] = "mse"
     """Loss on the TD error."""
     optimiser: Literal["adam", "rmsprop", "centred-rmsprop"] = "adam"

@@ -6,7 +6,7 @@ import numpy as np
 
 from agentd.learners.actions import Choices
 from agentd.learners.base import Policy
-from agentd.learners.deep import DeepPolicy
+from agentd.learners.deep_policy import DeepPolicy
 from agentd.learners.imported import ImportedPolicy
 from agentd.learners.tabular.learner import TablePolicy
 from agentd.onnx_export.graph import Graph, Value

@@ -9,6 +9,7 @@ import torch
 from agentd import targets
 from agentd.algorithms import ALGORITHMS
 from agentd.learners.rules import NextValues
+from agentd.learners.sampling import DeviceDraws
 
 # One transition, with reward 1 and discount 0.5. The online network prefers the action worth 2.
 Q_TARGET, Q_ONLINE = [[[2.0, 8.0, 4.0]]], [[[9.0, 1.0, 3.0]]]
@@ -18,7 +19,8 @@ CRITICS = [[[2.0]], [[14.0]]]
 def target(algorithm, **options):
     """On a CPU the rules get NumPy arrays, and elsewhere tensors."""
     found = target_in(np, algorithm, **options)
-    assert target_in(torch, algorithm, **options) == pytest.approx(found, abs=1e-3)
+    chance = 0.03 if "rows" in options else 1e-3  # each library has its own draws
+    assert target_in(torch, algorithm, **options) == pytest.approx(found, abs=chance)
     return found
 
 
@@ -28,13 +30,13 @@ def target_in(library, algorithm, *, estimate=0.0, updates=0, discount=0.5, rows
     next_values = NextValues(
         library.tile(library.asarray(given), (1, rows, 1)),
         lambda: library.tile(library.asarray(Q_ONLINE), (1, rows, 1)),
-        SimpleNamespace(**{"m": 2, "n": 3, "tau": 1.0, "reward_scale": 1.0} | settings),
+        SimpleNamespace(**{"tau": 1.0, "reward_scale": 1.0} | settings),
         member=0,
         subset=2,
-        generator=np.random.default_rng(0),
+        draws=np.random.default_rng(0) if library is np else DeviceDraws(torch.device("cpu")),
     )
     columns = (library.full((rows,), value) for value in (1.0, discount, estimate))
-    return row.rule.targets(next_values, *columns, updates)[0].mean().item()
+    return row.rule.targets(next_values, *columns, targets.optimistic_turn(updates, 2, 3))[0].mean().item()
 
 
 @pytest.mark.parametrize(("algorithm", "expected"), [("dqn", 5), ("ddqn", 2), ("ddpg", 2), ("td3", 2)])

@@ -7,7 +7,7 @@ import pytest
 
 from agentd.algorithms import ALGORITHMS, TABULAR
 from agentd.learners.base import Trail, Transitions
-from agentd.learners.replay import Replay
+from agentd.learners.replay import Replay, ReplayShape
 from agentd.simulation import Simulation
 from agentd_client.layout import Layout
 from harness.reproduce.published import EXPERIMENTS
@@ -52,7 +52,7 @@ def test_a_full_atari_replay(benchmark, report):
     parts = Layout(gym.spaces.Box(0, 255, (4, 84, 84), np.uint8)).parts
     frames = np.random.default_rng(0).integers(256, size=(204, 84, 84), dtype=np.uint8)
     stacks, zeros = frames[np.arange(201)[:, None] + np.arange(4)], np.zeros(200, np.int64)
-    replay, before = Replay(10**6, parts, 0, 9, stacked=True), psutil.Process().memory_info().rss
+    replay, before = Replay(ReplayShape(10**6, parts, 0, 9, stacked=True)), psutil.Process().memory_info().rss
 
     def fill():
         while replay.added < 1_100_000:

@@ -1,8 +1,8 @@
-"""The array operations that networks and optimisers are made of, in two interchangeable sets.
+"""The array operations that networks and optimisers are made of, in interchangeable sets.
 
-`portable` states each one in torch, for any device. `compiled` has the same names and arguments in
-numba, for one CPU core: there, a small network in torch is mostly dispatch and memory traffic.
-For the same reason, the code between compiled kernels works on NumPy views of the tensors.
+`portable` states each one in torch, for any device. `compiled` has the same names and arguments in numba, for one
+CPU core: there, a small network in torch is mostly dispatch and memory traffic. For the same reason, the code between
+compiled kernels works on NumPy views of the tensors. `fused` has in Triton those that torch would launch in pieces.
 """
 
 from collections.abc import Callable
@@ -21,59 +21,114 @@ Step = Callable[[], Any]
 
 
 class Kernels:
-    """Binds operations to their buffers once, so that running one costs a bare call."""
+    """Binds the portable operations to their buffers once, so that running one costs a bare call."""
 
-    def __init__(self, device: torch.device, *, use_compiled: bool) -> None:
-        self._device, self._use_compiled = device, use_compiled
-        self.library: Any = np if use_compiled else torch
+    library: Any = torch
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
 
     def member_groups(self, members: int) -> list[int] | list[slice]:
-        """Indices into the members' axis: one member at a time stays in cache, a GPU wants all."""
-        return list(range(members)) if self._use_compiled else [slice(None)]
+        """Indices into the members' axis. A GPU wants all at once."""
+        return [slice(None)]
 
     def bind(self, name: str, *arguments: Any) -> Step:
-        if self._use_compiled:
-            return _bind_compiled(getattr(compiled, name), *arguments)
         return partial(getattr(portable, name), *arguments)
 
     def bind_product(
-        self,
-        out: Tensor,
-        left: Tensor,
-        right: Tensor,
-        bias: Tensor | None = None,
-        *,
-        relu: bool = False,
-        flips: tuple[bool, bool] = (False, False),
-        rough: bool = False,
+        self, out: Tensor, left: Tensor, right: Tensor, bias: Tensor | None, *options: bool, rough: bool
     ) -> Step:
-        """`portable.multiply`. If `rough`, it may be done in 16 bits."""
-        if not self._use_compiled:
-            return self.bind("multiply", out, left, right, bias, relu, *flips)
-        rows, width = out.shape
-        module = fixed_point if rough and fixed_point.suits(rows, left.numel() // rows, width, flips[1]) else products
-        addend = np.zeros(width, np.float32) if bias is None else bias
-        return _bind_compiled(module.multiply, out, left, right, addend, relu, *flips)
+        """`portable.multiply`. If `rough`, its operands may be rounded to about three digits."""
+        return self.bind("multiply", out, left, right, bias, *options)
 
     def bind_convolution(self, name: str, *arguments: Any, of_grid: bool) -> Step:
-        """Images are left to torch on any device: they are dense, and large enough for its threads."""
-        if of_grid or not self._use_compiled:
-            return self.bind(name, *arguments)
-        return partial(
-            getattr(portable, name), *(each[None] if isinstance(each, Tensor) else each for each in arguments)
-        )
+        return self.bind(name, *arguments)
 
     def bind_copy(self, out: Tensor, source: Tensor) -> Step:
         return partial(self.view(out).__setitem__, ..., self.view(source))
 
     def view(self, tensor: Tensor) -> Array:
-        return tensor.numpy() if self._use_compiled else tensor
+        return tensor
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        """Of the NumPy `dtype`, or what `from_host` makes of it."""
+        return self.from_host(np.zeros(0, dtype)).new_zeros(shape)
 
     def from_host(self, array: np.ndarray) -> Array:
-        return array if self._use_compiled else torch.from_numpy(array).to(self._device)
+        return _as_tensor(array).to(self.device, non_blocking=True)
+
+    def upload(self, out: Tensor, array: np.ndarray) -> None:
+        out.copy_(_as_tensor(array), non_blocking=True)
 
     def to_host(self, array: Array) -> np.ndarray:
-        return array if self._use_compiled else array.cpu().numpy()
+        return array.cpu().numpy()
+
+
+class FusedKernels(Kernels):
+    def __init__(self, device: torch.device) -> None:
+        super().__init__(device)
+        # Late, since only CUDA builds of torch bring Triton.
+        from agentd.learners.kernels import fused
+
+        self._fused = fused
+
+    def bind(self, name: str, *arguments: Any) -> Step:
+        return getattr(self._fused, name)(*arguments) if name in self._fused.__all__ else super().bind(name, *arguments)
+
+    def bind_product(
+        self, out: Tensor, left: Tensor, right: Tensor, bias: Tensor | None, *options: bool, rough: bool
+    ) -> Step:
+        return self.bind("multiply", out, left, right, bias, *options, rough)
+
+
+class CompiledKernels(Kernels):
+    library = np
+
+    def member_groups(self, members: int) -> list[int] | list[slice]:
+        """One member at a time stays in cache."""
+        return list(range(members))
+
+    def bind(self, name: str, *arguments: Any) -> Step:
+        return _bind_compiled(getattr(compiled, name), *arguments)
+
+    def bind_convolution(self, name: str, *arguments: Any, of_grid: bool) -> Step:
+        """Images are left to torch: they are dense, and large enough for its threads."""
+        if of_grid:
+            return self.bind(name, *arguments)
+        return super().bind(name, *(each[None] if isinstance(each, Tensor) else each for each in arguments))
+
+    def bind_product(
+        self, out: Tensor, left: Tensor, right: Tensor, bias: Tensor | None, *options: bool, rough: bool
+    ) -> Step:
+        (rows, width), flips_right = out.shape, options[-1]
+        suits = rough and fixed_point.suits(rows, left.numel() // rows, width, flips_right)
+        addend = np.zeros(width, np.float32) if bias is None else bias
+        return _bind_compiled((fixed_point if suits else products).multiply, out, left, right, addend, *options)
+
+    def view(self, tensor: Tensor) -> Array:
+        return tensor.numpy()
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        return np.zeros(shape, dtype)
+
+    def from_host(self, array: np.ndarray) -> Array:
+        return array
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return array
+
+
+HOST = CompiledKernels(torch.device("cpu"))
+
+
+def kernels_for(device: torch.device) -> Kernels:
+    return HOST if device.type == "cpu" else Kernels(device)
+
+
+def _as_tensor(array: np.ndarray) -> Tensor:
+    # Torch has few operations for wide unsigned integers.
+    dtype = np.float64 if array.dtype.kind == "u" and array.itemsize > 1 else array.dtype
+    return torch.from_numpy(np.require(array, dtype, ["C", "W"]))
 
 
 def _bind_compiled(kernel: Any, *arguments: Any) -> Step:

@@ -4,7 +4,7 @@ import numpy as np
 
 from agentd.learners.kernels.compiling import kernel, summing_kernel
 from agentd.learners.kernels.convolutions import FILTERS, blank_canvas, place_on_canvas, spread
-from agentd.learners.kernels.portable import NORM_EPSILON
+from agentd.learners.kernels.portable import NORM_EPSILON, Method
 from agentd.learners.kernels.vectors import at_least, filled, load, plus, store
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
@@ -140,13 +140,16 @@ def descend(
     gradient: np.ndarray,
     mean: np.ndarray,
     square: np.ndarray,
-    mean_decay: float,
-    square_decay: float,
-    momentum: bool,
-    centred: bool,
-    schedule: np.ndarray,
+    count: np.ndarray,
+    rate_share: np.ndarray,
+    method: Method,
 ) -> None:
-    rate, epsilon, shrink = schedule[0], schedule[1], schedule[2]
+    first_rate, mean_decay, square_decay, plain_epsilon, weight_decay, momentum, centred = method
+    plain_rate = first_rate * rate_share[0]
+    # Adam's bias corrections, folded into the rate and epsilon.
+    correction = np.sqrt(1 - square_decay ** float(count[0])) if momentum else 1.0
+    rate = np.float32(plain_rate * correction / (1 - mean_decay ** float(count[0]) if momentum else 1.0))
+    epsilon, shrink = np.float32(plain_epsilon * correction), np.float32(1 - plain_rate * weight_decay)
     mean_rate, square_rate = np.float32(1 - mean_decay), np.float32(1 - square_decay)
     for i in range(len(weights)):
         slope = gradient[i]
@@ -157,3 +160,26 @@ def descend(
         variance = max(second - first * first, _ZERO) if centred else second
         step = (first if momentum else slope) / (np.sqrt(variance) + epsilon)
         weights[i] = weights[i] * shrink - rate * step
+
+
+@kernel
+def follow(
+    rows: np.ndarray,
+    totals: np.ndarray,
+    discounts: np.ndarray,
+    links: np.ndarray,
+    rewards: np.ndarray,
+    terminated: np.ndarray,
+    n_step: int,
+    gamma: float,
+) -> None:
+    for i in range(len(rows)):
+        row = rows[i]
+        total, discount = float(rewards[row]), gamma
+        for _ in range(n_step - 1):
+            if not links[row]:
+                break
+            row = (row + links[row]) % len(links)
+            total += discount * rewards[row]
+            discount *= gamma
+        totals[i], discounts[i], rows[i] = total, 0.0 if terminated[row] else discount, row

@@ -1,12 +1,24 @@
 """The kernels in torch. Results go into the leading arguments; a members' axis may lead each shape."""
 
 from contextlib import AbstractContextManager
+from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 NORM_EPSILON = 1e-5
+
+
+class Method(NamedTuple):
+    """AdamW if it has `momentum`, or else RMSprop, plain or `centred`."""
+
+    rate: float
+    mean_decay: float
+    square_decay: float
+    epsilon: float
+    weight_decay: float
+    momentum: bool
+    centred: bool
 
 
 def multiply(
@@ -25,7 +37,7 @@ def multiply(
 
 
 def column_sums(out: Tensor, matrix: Tensor) -> None:
-    out.copy_(matrix.sum(-2))
+    torch.sum(matrix, -2, out=out)
 
 
 def convolve(out: Tensor, images: Tensor, weight: Tensor, bias: Tensor, stride: int, relu: bool) -> None:
@@ -64,7 +76,7 @@ def _repeatable() -> AbstractContextManager:
 
 
 def relu_gradient(d_out: Tensor, out: Tensor) -> None:
-    d_out.mul_(out > 0)
+    torch.ops.aten.threshold_backward.grad_input(d_out, out, 0, grad_input=d_out)
 
 
 def norm_relu(out: Tensor, values: Tensor, inverse_std: Tensor, gain: Tensor, shift: Tensor) -> None:
@@ -106,15 +118,39 @@ def descend(
     gradient: Tensor,
     mean: Tensor,
     square: Tensor,
-    mean_decay: float,
-    square_decay: float,
-    momentum: bool,
-    centred: bool,
-    schedule: np.ndarray,
+    count: Tensor,
+    rate_share: Tensor,
+    method: Method,
 ) -> None:
-    """One step of Adam (`momentum`) or RMSprop (plain or `centred`) on flat buffers."""
-    rate, epsilon, shrink = schedule.tolist()
+    """Step number `count` on flat buffers, at that share of the method's rate. Those two have one element each."""
+    first_rate, mean_decay, square_decay, epsilon, weight_decay, momentum, centred = method
+    rate = first_rate * rate_share
+    weights.mul_((1 - rate * weight_decay).float())
     mean.lerp_(gradient, 1 - mean_decay)
     square.mul_(square_decay).addcmul_(gradient, gradient, value=1 - square_decay)
     variance = torch.addcmul(square, mean, mean, value=-1).clamp_(min=0) if centred else square
-    weights.mul_(shrink).addcdiv_(mean if momentum else gradient, variance.sqrt().add_(epsilon), value=-rate)
+    if momentum:
+        variance = variance / (1 - square_decay ** count.double()).float()
+        rate = rate / (1 - mean_decay ** count.double())
+    weights.sub_(rate.float() * (mean if momentum else gradient) / variance.sqrt().add_(epsilon))
+
+
+def follow(
+    rows: Tensor,
+    totals: Tensor,
+    discounts: Tensor,
+    links: Tensor,
+    rewards: Tensor,
+    terminated: Tensor,
+    n_step: int,
+    gamma: float,
+) -> None:
+    """Moves each row on to the last of up to n steps. Writes their discounted rewards, and the discount after them."""
+    totals.copy_(rewards[rows])
+    discounts.fill_(gamma)
+    for _ in range(n_step - 1):
+        ahead = links[rows]
+        rows.add_(ahead).remainder_(len(links))
+        totals.addcmul_(discounts, rewards[rows] * (ahead > 0))
+        discounts.mul_(torch.where(ahead > 0, gamma, 1.0))
+    discounts.masked_fill_(terminated[rows], 0)

@@ -143,7 +143,7 @@ class TabularLearner(Learner):
         due, self._announced = not self._announced, True
         return int(due)
 
-    def update(self) -> None:
+    def update(self, times: int = 1) -> None:
         self._announced = False
 
     def _track(self, name: str, value: float) -> None:

@@ -2,12 +2,15 @@
 
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 
 import agentd
 from agentd.algorithms import resolve
 from agentd.learners.base import Trail, Transitions
-from agentd.learners.replay import Replay
+from agentd.learners.kernels import HOST, Kernels
+from agentd.learners.replay import Replay, ReplayShape
+from agentd.learners.sampling import DeviceDraws, DeviceSampler, Sampler
 from agentd_client.layout import Layout
 from agentd_client.records import AgentSpec, Episode
 from support import TWO, saved_arrays
@@ -49,18 +52,27 @@ def fill(replay, batches, seed=0, **options):
     ],
 )
 def test_samples_equal_the_plain_replays(capacity, options, keeps_all):
-    stacked = fill(Replay(capacity, PARTS, 0, 2, stacked=True), 1800, **options)
-    plain = fill(Replay(capacity, PARTS, 0, 2), 1800, **options)
+    stacked = fill(Replay(ReplayShape(capacity, PARTS, 0, 2, stacked=True)), 1800, **options)
+    plain = fill(Replay(ReplayShape(capacity, PARTS, 0, 2)), 1800, **options)
     assert (len(stacked) == capacity) == keeps_all
     ours, theirs = (
-        replay.sample(20_000, 3, 0.9, np.random.default_rng(1), len(stacked)) for replay in (stacked, plain)
+        Sampler(replay, HOST, 20_000, 3, 0.9, len(stacked)).sample(np.random.default_rng(1))
+        for replay in (stacked, plain)
     )
     for field in ("observations", "actions", "rewards", "discounts", "next_observations"):
         assert np.array_equal(getattr(ours, field), getattr(theirs, field)), field
 
+    on_device = DeviceSampler(stacked, Kernels(torch.device("cpu")), 20_000, 3, 0.9)
+    on_device.catch_up()
+    copied, places = on_device.sample(DeviceDraws(torch.device("cpu"))), np.full(capacity, -1)
+    places[theirs.rows] = np.arange(20_000)
+    assert set(copied.rows.tolist()) <= set(np.arange(plain.added - len(stacked), plain.added) % capacity)
+    seen = places[copied.rows] >= 0
+    assert np.array_equal(copied.next_observations[0][seen], theirs.next_observations[0][places[copied.rows][seen]])
+
 
 def test_a_step_stores_one_frame_and_an_episode_one_more():
-    replay = fill(Replay(1000, PARTS, 0, 2, stacked=True), 50, length=1000)
+    replay = fill(Replay(ReplayShape(1000, PARTS, 0, 2, stacked=True)), 50, length=1000)
     assert len(replay.named()["replay.frames"]) == 200 + 2
 
 

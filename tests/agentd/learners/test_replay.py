@@ -1,14 +1,21 @@
+from functools import partial
+
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
 from agentd.learners.base import Trail, Transitions
-from agentd.learners.replay import Replay
+from agentd.learners.kernels import HOST, Kernels
+from agentd.learners.replay import Replay, ReplayShape
+from agentd.learners.sampling import DeviceDraws, DeviceSampler, Sampler
 from agentd_client.layout import Layout
 
 SPACE = spaces.Tuple([spaces.Box(0, 1e6, (1,)), spaces.MultiBinary(11)])
+CPU = torch.device("cpu")
+on_each_side = pytest.mark.parametrize("kernels", [HOST, Kernels(CPU)], ids=["host", "device"])
 STEPS = st.tuples(st.integers(0, 2), st.sampled_from(["step", "step", "step", "terminated", "truncated"]))
 
 
@@ -16,12 +23,21 @@ def observe(numbers):
     return [np.float32(numbers)[:, None], (np.array(numbers)[:, None] >> np.arange(11) & 1).astype(np.int8)]
 
 
+def sampling(replay, kernels, *arguments):
+    if kernels is HOST:
+        return partial(Sampler(replay, HOST, *arguments).sample, np.random.default_rng(0))
+    sampler = DeviceSampler(replay, kernels, *arguments)
+    return lambda: sampler.catch_up() or sampler.sample(DeviceDraws(CPU))
+
+
+@on_each_side
 @given(
     st.lists(st.lists(STEPS, min_size=1, max_size=6), min_size=1, max_size=12), st.integers(1, 20), st.integers(1, 5)
 )
-def test_samples_match_a_plain_list_of_episodes(batches, capacity, n_step):
+def test_samples_match_a_plain_list_of_episodes(kernels, batches, capacity, n_step):
     """Three clients interleave in a ring that wraps. Transition t pays t, and goes from t to t + 1000."""
-    replay = Replay(capacity, Layout(SPACE).parts, controls=0, choices=3)
+    replay = Replay(ReplayShape(capacity, Layout(SPACE).parts, controls=0, choices=3))
+    draw = sampling(replay, kernels, 200, n_step, 0.5)
     running = [(Trail(), []) for _ in range(3)]
     episode_of, endings = [], []
     for batch in batches:
@@ -34,25 +50,33 @@ def test_samples_match_a_plain_list_of_episodes(batches, capacity, n_step):
         terminated = np.array([ending == "terminated" for _, ending in batch])
         masks = numbers[:, None] % 3 != np.arange(3)
         replay.add(Transitions(observe(numbers), numbers, numbers, observe(numbers + 1000), terminated, masks, trails))
+        if len(batch) % 2:
+            draw()
 
-    sample = replay.sample(200, n_step, 0.5, np.random.default_rng(0))
-    assert set(sample.actions) == set(range(len(endings))[-capacity:])
-    for row, first in enumerate(sample.actions):
+    sample = draw()
+    assert set(sample.actions.tolist()) == set(range(len(endings))[-capacity:])
+    for first, row in {first: row for row, first in enumerate(sample.actions.tolist())}.items():
         window = [number for number in episode_of[first] if number >= first][:n_step]
         last, goes_on = window[-1], endings[window[-1]] != "terminated"
-        assert sample.rewards[row] == pytest.approx(sum(0.5**k * number for k, number in enumerate(window)))
+        assert sample.rewards[row].item() == pytest.approx(sum(0.5**k * number for k, number in enumerate(window)))
         assert sample.discounts[row] == goes_on * 0.5 ** len(window)
         assert sample.next_illegal[row].tolist() == [goes_on and last % 3 == action for action in range(3)]
         for parts, number in [(sample.observations, first), (sample.next_observations, last + 1000)]:
             assert [part[row].tolist() for part in parts] == [part[0].tolist() for part in observe([number])]
 
 
-def test_priorities_follow_errors_but_not_in_a_sample_of_the_newest():
-    replay, numbers = Replay(500, Layout(SPACE).parts, controls=0, choices=3, priority_exponent=1), np.arange(500)
+@on_each_side
+def test_priorities_follow_errors_but_not_in_a_sample_of_the_newest(kernels):
+    replay = Replay(ReplayShape(500, Layout(SPACE).parts, controls=0, choices=3, priority_exponent=1), kernels)
+    numbers = np.arange(500)
     trails, generator = [Trail() for _ in numbers], np.random.default_rng(0)
     replay.add(Transitions(observe(numbers), numbers, numbers, observe(numbers), numbers < 0, None, trails))
     # The mean error is 1, so with the floor the first fifth has 13/15 of all priority.
-    replay.priorities.revise(numbers, np.float32(5) * (numbers < 100))
-    sample = replay.sample(4000, 1, 0.5, generator)
-    assert np.mean(sample.actions < 100) == pytest.approx(13 / 15, abs=0.02)
-    assert np.mean(replay.sample(4000, 1, 0.5, generator, newest=500).actions < 100) == pytest.approx(0.2, abs=0.03)
+    replay.priorities.revise(*map(kernels.from_host, (numbers, np.ones(500), np.float32(5) * (numbers < 100))))
+    sample = sampling(replay, kernels, 4000, 1, 0.5)()
+    favoured, weights = kernels.to_host(sample.actions) < 100, kernels.to_host(sample.priority_weights)
+    assert np.mean(favoured) == pytest.approx(13 / 15, abs=0.02)
+    assert np.mean(favoured * weights) == pytest.approx(0.2, abs=0.02)
+    assert np.mean(Sampler(replay, HOST, 4000, 1, 0.5, newest=500).sample(generator).actions < 100) == pytest.approx(
+        0.2, abs=0.03
+    )

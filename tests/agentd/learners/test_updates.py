@@ -10,19 +10,17 @@ from torch.nn import functional
 
 from agentd import algorithms
 from agentd.learners.base import Trail, Transitions
+from agentd.learners.features import Encoding, Features
 from agentd.learners.kernels import Kernels
 from agentd.learners.kernels.vectors import HAS_FIXED_POINT
 from agentd.learners.networks import Architecture, Weights
 from agentd.learners.passes import Backward, Forward
+from agentd.learners.sampling import DeviceDraws
 from agentd_client.records import AgentSpec
 
 VECTOR, GRID = spaces.Box(-1, 1, (5,)), spaces.Box(0, 1, (6, 6, 4), bool)
 IMAGE = spaces.Box(0, 255, (44, 44, 2), np.uint8)
-DEVICES = [
-    "compiled",
-    "portable",
-    pytest.param("cuda", marks=[pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA")]),
-]
+DEVICES = ["compiled", "portable", *(pytest.param(name, marks=pytest.mark.gpu) for name in ("eager", "graphs"))]
 
 
 class Reference:
@@ -78,14 +76,16 @@ class Reference:
 @pytest.fixture(params=DEVICES)
 def make_learner(request, monkeypatch):
     if request.param == "portable":
-        monkeypatch.setattr("agentd.learners.networks.Kernels", lambda device, **_: Kernels(device, use_compiled=False))
+        monkeypatch.setattr("agentd.learners.kernels.HOST", Kernels(torch.device("cpu")))
+    on_gpu = request.param in ("eager", "graphs")
 
     def make(algorithm, recipe, observations, actions, **settings):
         # Adam's usual epsilon would blow rounding errors in tiny gradients up to whole steps.
         settings |= {"hidden": [64, 20], "batch_size": 19, "final_rate_fraction": 1, "optimiser_epsilon": 1e-3}
-        settings |= {"normalise_observations": False, "replay_size": 50}
+        settings |= {"normalise_observations": False, "replay_size": 50, "cuda_graphs": request.param == "graphs"}
+        settings |= {"precision": "float32"}
         _, kind, blueprint = algorithms.resolve(AgentSpec(algorithm, observations, actions, 1, recipe, settings))
-        learner = kind(blueprint, torch.device("cuda" if request.param == "cuda" else "cpu"))
+        learner = kind(blueprint, torch.device("cuda" if on_gpu else "cpu"))
         observations.seed(0), actions.seed(0)
         before, after, taken = (np.array([s.sample() for _ in range(50)]) for s in (*[observations] * 2, actions))
         rewards = np.random.default_rng(0).normal(0, 3, 50)
@@ -95,20 +95,28 @@ def make_learner(request, monkeypatch):
     return make
 
 
+def on_cpu(array):
+    return torch.as_tensor(array).cpu().clone()
+
+
 def next_batch(learner):
     """The batch that the next update will draw, and its generator as it then stands."""
     settings, random = learner.settings, copy.deepcopy(learner.sampling)
-    batch = learner.replay.sample(settings.batch_size, settings.n_step, settings.gamma, random)
+    if learner.kernels.library is torch:
+        learner.launcher.sampler.catch_up()
+        source, random = random, DeviceDraws(learner.kernels.device)
+        random.seed_from(source)
+    batch = learner.launcher.sampler.sample(random)
     scale = 255 if learner.policy.features.encoding.is_pixels else 1
-    now, then = (torch.tensor(o[0]).flatten(1).float() / scale for o in (batch.observations, batch.next_observations))
-    rewards = torch.tensor(batch.rewards) * settings.reward_scale
-    return now, torch.tensor(batch.actions), rewards, torch.tensor(batch.discounts), then, random
+    now, then = (on_cpu(o[0]).flatten(1).float() / scale for o in (batch.observations, batch.next_observations))
+    rewards = on_cpu(batch.rewards) * settings.reward_scale
+    return now, on_cpu(batch.actions), rewards, on_cpu(batch.discounts), then, random
 
 
 def choose(algorithm, high, low, estimate, update, settings, random):
     if algorithm.startswith("adaa"):
         gap = ((low - estimate).abs() - (high - estimate).abs()) / settings.reward_scale
-        return torch.where(torch.tensor(random.random(len(gap), np.float32)) < gap.sigmoid(), high, low)
+        return torch.where(on_cpu(random.random(len(gap), np.float32)) < gap.sigmoid(), high, low)
     if algorithm.startswith("a"):
         return high if update % (settings.m + settings.n) < settings.m else low
     return low if algorithm in ("ddqn", "td3") else high
@@ -181,7 +189,7 @@ def test_actor_critic_update(make_learner, algorithm, recipe, observations):
         now, actions, rewards, discounts, then, random = next_batch(learner)
         estimates = critics(now, gain * actions)[..., 0]
         with torch.no_grad():
-            noise = torch.tensor(random.standard_normal(actions.shape, np.float32)) * settings.target_noise
+            noise = on_cpu(random.standard_normal(actions.shape, np.float32)) * settings.target_noise
             next_actions = (slow_actor if recipe == "paper" else actor)(then)[0].tanh() + noise.clamp(-0.5, 0.5)
             values = slow_critics(then, gain * next_actions.clamp(-1, 1))[..., 0]
             high, low = rewards + discounts * values.mean(0), rewards + discounts * values.min(0).values
@@ -198,3 +206,24 @@ def test_actor_critic_update(make_learner, algorithm, recipe, observations):
         actor.check(networks["actor"])
         critics.check(networks["critics"])
         slow_critics.check(learner.targets["critics"])
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        spaces.Tuple([spaces.MultiDiscrete([3, 4], start=[1, -2]), spaces.Box(0, 999, (2,), np.uint16), VECTOR]),
+        spaces.Tuple([spaces.Discrete(4)]),
+        spaces.Tuple([spaces.Box(0, 255, (4, 40, 40), np.uint8)]),
+    ],
+)
+def test_features_of_tensors_match_those_of_arrays(space):
+    space.seed(0)
+    observations = [np.array(part) for part in zip(*(space.sample() for _ in range(20)), strict=True)]
+    kernels = Kernels(torch.device("cpu"))
+    features = Features(Encoding(space), True, False, kernels)
+    if features.encoding.has_statistics:
+        features.learn(observations)
+    on_host, on_device = np.zeros((20, features.encoding.size), np.float32), torch.zeros(20, features.encoding.size)
+    features.write(on_host, observations)
+    features.clone().write(on_device, list(map(kernels.from_host, observations)))
+    assert on_host.any() and on_device.numpy() == pytest.approx(on_host, abs=1e-6)

@@ -1,0 +1,40 @@
+"""The few operations that NumPy and torch spell differently. None makes a GPU wait for the host."""
+
+import numpy as np
+import torch
+
+from agentd.targets import Array
+
+
+def take(array: Array, rows: Array) -> Array:
+    return array.take(rows, 0) if isinstance(array, np.ndarray) else array[rows]
+
+
+def put(vector: Array, places: Array, values: Array) -> None:
+    """Where a place repeats, one of its values stays, and the same one in every run."""
+    if isinstance(vector, np.ndarray):
+        vector[places] = values
+    else:
+        vector.scatter_reduce_(0, places, values, "amax", include_self=False)
+
+
+def clip(array: Array, low: Array, high: Array) -> Array:
+    # NumPy's own takes several times as long on a small array.
+    return np.minimum(np.maximum(array, low), high) if isinstance(array, np.ndarray) else array.clamp(low, high)
+
+
+def unpack_bits(packed: Array, count: int) -> Array:
+    """The first `count` bits of each row of bytes."""
+    if isinstance(packed, np.ndarray):
+        return np.unpackbits(packed, axis=1, count=count)
+    shifts = torch.arange(7, -1, -1, dtype=torch.uint8, device=packed.device)
+    return (packed[..., None] >> shifts & 1).flatten(1)[:, :count]
+
+
+def one_hot(choices: Array, offsets: Array, width: int) -> Array:
+    """Rows of zeros, with ones in the columns `choices + offsets`."""
+    if isinstance(choices, np.ndarray):
+        marks = np.zeros((len(choices), width), np.float32)
+        np.put_along_axis(marks, choices.astype(np.int64) + offsets, 1, 1)
+        return marks
+    return choices.new_zeros(len(choices), width, dtype=torch.float32).scatter_(1, choices.long() + offsets, 1.0)

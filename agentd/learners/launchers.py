@@ -1,0 +1,102 @@
+"""The ways to run a learner's one piece of update code: on the host, eagerly on a device, or as CUDA graphs."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+
+from agentd.learners.kernels import FusedKernels, Kernels
+from agentd.learners.replay import Replay, ReplayShape
+from agentd.learners.sampling import Batch, DeviceDraws, DeviceSampler, Sampler
+from agentd.learners.settings import DeepSettings
+
+Learn = Callable[[Batch, Any], Any]
+
+_capturing = threading.Lock()
+
+
+class HostLauncher:
+    burst = 1
+    """The most updates between two looks at their results."""
+    _sampler_type: type[Sampler] = Sampler
+
+    def __init__(self, shape: ReplayShape, settings: DeepSettings, kernels: Kernels, source: np.random.Generator):
+        self.kernels, self.replay, self._source = kernels, Replay(shape, kernels), source
+        self.sampler = self._sampler_type(self.replay, kernels, settings.batch_size, settings.n_step, settings.gamma)
+        self.draws: Any = source
+
+    def bursting(self) -> AbstractContextManager[None]:
+        """Surrounds calls of `run`. Only afterwards may the replay change, or their results be read."""
+        return nullcontext()
+
+    def run(self, learn: Learn, plan: Hashable) -> Any:
+        """`learn(batch, plan)`. It must change only arrays, and what it does may depend only on those and the plan."""
+        return learn(self.sampler.sample(self.draws), plan)
+
+
+class EagerLauncher(HostLauncher):
+    burst = 64
+    _sampler_type = DeviceSampler
+    sampler: DeviceSampler
+
+    def __init__(self, shape: ReplayShape, settings: DeepSettings, kernels: Kernels, source: np.random.Generator):
+        super().__init__(shape, settings, kernels, source)
+        self.draws = DeviceDraws(kernels.device)
+
+    def bursting(self) -> AbstractContextManager[None]:
+        self.sampler.catch_up()
+        self.draws.seed_from(self._source)
+        return nullcontext()
+
+
+class GraphLauncher(EagerLauncher):
+    """One graph for each plan. A burst has a stream to itself, so that learners overlap and acting never queues."""
+
+    def __init__(self, shape: ReplayShape, settings: DeepSettings, kernels: Kernels, source: np.random.Generator):
+        super().__init__(shape, settings, FusedKernels(kernels.device), source)
+        self._stream = torch.cuda.Stream(kernels.device)
+        # The graphs may share their scratch memory, since only the last one's results are ever read.
+        self._memory = torch.cuda.graph_pool_handle()
+        self._graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, Any]] = {}
+
+    @contextmanager
+    def bursting(self) -> Iterator[None]:
+        super().bursting()
+        self._stream.wait_stream(torch.cuda.current_stream(self._stream.device))
+        try:
+            with torch.cuda.stream(self._stream):
+                yield
+        finally:
+            self._stream.synchronize()
+
+    def run(self, learn: Learn, plan: Hashable) -> Any:
+        if captured := self._graphs.get(plan):
+            captured[0].replay()
+            return captured[1]
+        # A capture only records, and needs every kernel to have been loaded.
+        results = super().run(learn, plan)
+        self._graphs[plan] = self._capture(learn, plan)
+        return results
+
+    def _capture(self, learn: Learn, plan: Hashable) -> tuple[torch.cuda.CUDAGraph, Any]:
+        graph = torch.cuda.CUDAGraph()
+        graph.register_generator_state(self.draws.generator)
+        # Torch deals streams from a pool for each priority, so no learner's work can land in this one.
+        with _capturing, torch.cuda.stream(torch.cuda.Stream(self._stream.device, priority=-1)):
+            # Relaxed, or other threads' use of the GPU would spoil it.
+            graph.capture_begin(self._memory, capture_error_mode="relaxed")
+            try:
+                return graph, super().run(learn, plan)
+            finally:
+                graph.capture_end()
+
+
+def launcher_for(
+    shape: ReplayShape, settings: DeepSettings, kernels: Kernels, source: np.random.Generator
+) -> HostLauncher:
+    if kernels.library is np:
+        return HostLauncher(shape, settings, kernels, source)
+    return (GraphLauncher if settings.cuda_graphs else EagerLauncher)(shape, settings, kernels, source)
