@@ -90,9 +90,11 @@ class HostedAgent:
         return self._policies.get(source) or self._load_policy(catalogue, source)
 
     def stats(self, selector: Selector) -> Stats:
+        self._await_updates()
         return _stats(*self.resolve("latest" if selector == "served" else selector))
 
     def info(self, selector: Selector) -> AgentInfo:
+        self._await_updates()
         catalogue, source = self.resolve(selector)
         return AgentInfo(
             name=self.name,
@@ -164,6 +166,8 @@ class HostedAgent:
             if training and training.failure:
                 self.discard_learner()
             elif training and training.active and now >= self._retry_at:
+                if not self._learners:
+                    training.finish_step()  # for a client that left in the middle of one
                 idle = not self._learners and now - self._idle_since > _IDLE_SECONDS and not training.stats().lag
                 if training.unsaved and (idle or now - self._saved_at > save_every):
                     self._retry_at = now + _RETRY_SECONDS
@@ -197,6 +201,10 @@ class HostedAgent:
             if self._writer_lock is None:
                 self.training = None
             self._writing.release()
+
+    def _await_updates(self) -> None:
+        if training := self.training:
+            training.await_updates()
 
     def _save(self, training: Lockstep, score: float | None, kept: bool) -> int:
         started = time.monotonic()

@@ -68,6 +68,7 @@ class Session(ABC):
         questions = self.take(step)
         for question in questions:
             _answer([question])
+        self.finish_step()
         return _assemble(self, questions)
 
     def take(self, step: Step) -> list[Question]:
@@ -91,6 +92,9 @@ class Session(ABC):
     @abstractmethod
     def answered(self, question: Question) -> None:
         """Learns of the actions in the question's reply."""
+
+    def finish_step(self) -> None:  # noqa: B027 (few sessions have any)
+        """Does the work that need not hold up the reply."""
 
     def abandon(self, step: Step) -> None:
         """After a failure halfway through a step, ends its episodes, so that a retry learns nothing twice."""
@@ -226,6 +230,10 @@ class Learning(Session):
     def answered(self, question: Question) -> None:
         self._actions[self._asking_lanes] = question.reply.actions
 
+    def finish_step(self) -> None:
+        if training := self._training:
+            training.finish_step()
+
     def close(self) -> None:
         super().close()
         self._training = None
@@ -248,7 +256,7 @@ class Learning(Session):
             else:
                 returns.append(episodes.pop(lane).total_reward)
 
-        lanes = np.array(step.lanes, np.intp)
+        lanes, acts = np.array(step.lanes, np.intp), bool(asking) and not self._uploading
         before = self._swap_observations(step, lanes)
         if stepped:
             actions = self._actions.take(lanes, 0) if step.taken_actions is None else step.taken_actions
@@ -257,9 +265,9 @@ class Learning(Session):
             masks = None if step.masks is None else step.masks[stepped]
             before, after = _picked(before, stepped), _picked(step.observations, stepped)
             transitions = Transitions(before, actions, rewards, after, terminated, masks, trails)
-            training.feed(transitions, returns, wait=self._uploading)
+            training.feed(transitions, returns, wait=self._uploading, acts_next=acts)
         self._asking_lanes = lanes[asking] if returns else lanes
-        return [Question(self, step, training, asking)] if asking and not self._uploading else []
+        return [Question(self, step, training, asking)] if acts else []
 
     def _swap_observations(self, step: Step, lanes: np.ndarray) -> Observations:
         """Keeps each lane's newest observation, and returns the one that came before each row's."""

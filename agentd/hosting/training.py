@@ -1,5 +1,6 @@
 """A learner in memory, and the two ways of pacing its updates against its clients' steps."""
 
+import contextlib
 import ctypes
 import logging
 import statistics
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 Copy = Callable[[Policy], Policy]
 Result = TypeVar("Result")
 
+_READER_SECONDS = 2
+
 
 class _FairLock:
     """Python's locks are unfair; without the turnstile, a busy learner would starve its own saves."""
@@ -39,7 +42,10 @@ class _FairLock:
 
 
 class Lockstep:
-    """A step runs the updates that it makes due before it is answered, so a run repeats exactly."""
+    """A step's updates run after its actions are chosen and before all else, so a run repeats exactly.
+
+    A daemon can then answer first, and update while the client steps its simulator.
+    """
 
     def __init__(self, name: str, learner: Learner, stats: Stats, returns: list[float], copy: Copy) -> None:
         self.name, self.learner = name, learner
@@ -49,6 +55,10 @@ class Lockstep:
         self._steps = self._saved_steps = stats.steps
         self._saved_updates = stats.updates
         self._episodes, self._skipped, self._due = stats.episodes, stats.skipped_updates, 0
+        self._due_after_acting = 0
+        self._unreported: Exception | None = None
+        self._updated = threading.Event()
+        self._updated.set()
         self._returns = deque(returns, maxlen=100)
         self._snapshot: Policy | None = None
         self._lock = _FairLock()
@@ -63,12 +73,24 @@ class Lockstep:
     def activate(self) -> None:
         self.active = True
 
-    def feed(self, transitions: Transitions, returns: list[float], *, wait: bool) -> None:
-        """`returns` are those of the episodes that end here. `wait` asks for lockstep under any pacing."""
-        self._exclusively(self._learn, transitions, returns)
+    def feed(self, transitions: Transitions, returns: list[float], *, wait: bool, acts_next: bool) -> None:
+        """`returns` are those of the episodes that end here. `wait` is for its updates, under any pacing."""
+        self._exclusively(self._learn, transitions, returns, acts_next)
+        if wait:
+            self._exclusively(self._run_due_and_report)
 
     def act(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
-        return self._exclusively(self.learner.explore, self.learner.policy, observations, masks)
+        return self._exclusively(self._explore, observations, masks)
+
+    def finish_step(self) -> None:
+        """Runs the updates of the steps answered so far. If they fail, the next step is told."""
+        if self._due:
+            with contextlib.suppress(AgentError):
+                self._exclusively(self._run_due)
+
+    def await_updates(self) -> None:
+        """Waits for those of the steps answered so far, but not so long that a slow learner cannot be watched."""
+        self._updated.wait(_READER_SECONDS)
 
     def snapshot(self) -> Policy:
         return self._snapshot or self._exclusively(self._take_snapshot, needs_active=False)
@@ -95,13 +117,51 @@ class Lockstep:
             self.active = self.active and unless_unsaved and self.unsaved
             return not self.active
 
-    def _learn(self, transitions: Transitions, returns: list[float]) -> None:
+    def _learn(self, transitions: Transitions, returns: list[float], acts_next: bool) -> None:
+        self._run_due_and_report()
         self._count(transitions, returns)
         self._snapshot = None
-        if due := self.learner.observe(transitions):
-            self.learner.update(due)
+        if acts_next:
+            # Not yet due, or a save or a reader that came in between would change the actions.
+            self._due_after_acting += self.learner.observe(transitions)
+        else:
+            self._owe(self.learner.observe(transitions))
+
+    def _explore(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
+        self._run_due()
+        actions = self.learner.explore(self.learner.policy, observations, masks)
+        self._owe(self._due_after_acting)
+        self._due_after_acting = 0
+        return actions
+
+    def _owe(self, updates: int) -> None:
+        if updates:
+            self._updated.clear()
+            self._due, self._snapshot = updates, None
+
+    def _run_due(self) -> None:
+        if not self._due:
+            return
+        try:
+            self.learner.update(self._due)
+        except Diverged:
+            raise
+        except Exception as error:
+            # Such as a full GPU. What has been learned is still good, and must not be kept from a save.
+            log.exception("update failed", extra={"agent": self.name})
+            self._unreported = error
+        finally:
+            self._due = 0
+            self._updated.set()
+
+    def _run_due_and_report(self) -> None:
+        self._run_due()
+        error, self._unreported = self._unreported, None
+        if error:
+            raise error
 
     def _take_snapshot(self) -> Policy:
+        self._run_due()
         self._snapshot = self._copy(self.learner.policy)
         return self._snapshot
 
@@ -114,6 +174,7 @@ class Lockstep:
 
     def _settle(self) -> tuple[Stats, list[float]]:
         """The counts that match what the learner holds."""
+        self._run_due()
         return self.stats(), list(self._returns)
 
     def _count(self, transitions: Transitions, returns: list[float]) -> None:
@@ -170,7 +231,7 @@ class Background(Lockstep):
             self._worker = threading.Thread(target=self._work, name=f"learner-{self.name}", daemon=True)
             self._worker.start()
 
-    def feed(self, transitions: Transitions, returns: list[float], *, wait: bool) -> None:
+    def feed(self, transitions: Transitions, returns: list[float], *, wait: bool, acts_next: bool) -> None:
         with self._changed:
             self._changed.wait_for(lambda: self._queued_bytes < self._QUEUE_BYTES or self._stopped())
             self._check()
@@ -187,6 +248,9 @@ class Background(Lockstep):
         self._check()
         with self._acting_lock:
             return self.learner.explore(self._acting, observations, masks)
+
+    def finish_step(self) -> None:
+        """Nothing waits for the thread."""
 
     def snapshot(self) -> Policy:
         self._check(needs_active=False)
@@ -208,8 +272,7 @@ class Background(Lockstep):
     def _settle(self) -> tuple[Stats, list[float]]:
         with self._changed:
             self._drain()
-            stats, returns = super()._settle()
-            return Stats(**{**vars(stats), "lag": 0}), returns
+            return Stats(**{**vars(self.stats()), "lag": 0}), list(self._returns)
 
     def _drain(self) -> None:
         """Needs both the learner's lock and `_changed`."""

@@ -48,7 +48,7 @@ class Settings(BaseModel):
     c: float = Field(1.0, ge=1e-9, le=1e9)
     """In reward units: the gap at which weighted double weighs both alike, or the error that AdaEQ tolerates."""
     pacing: Literal["lockstep", "background"] = "lockstep"
-    """Whether a step waits for the updates that it makes due, or they run behind it."""
+    """Whether a step waits for the updates of the steps before it, or they run behind."""
     max_lag: Count = Field(256, ge=1)
     """Background pacing: the most updates that may be due. Any more are skipped."""
 

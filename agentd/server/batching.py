@@ -31,7 +31,7 @@ class _Request:
 
 
 class Queue:
-    """Uses at most one thread, so a slow agent holds up only its own clients."""
+    """Answers one batch at a time, so a slow agent holds up only its own clients."""
 
     def __init__(self, metrics: Metrics | None) -> None:
         self.streams = 0
@@ -63,7 +63,15 @@ class Queue:
         self._deliver(batch)
 
     def _in_thread(self, batch: list[_Request], work: Callable[[], None]) -> None:
-        self._loop.run_in_executor(None, work).add_done_callback(lambda _: self._deliver(batch))
+        def run() -> None:
+            try:
+                work()
+            finally:
+                self._loop.call_soon_threadsafe(self._deliver, batch)
+            for request in batch:
+                request.conversation.session.finish_step()
+
+        self._loop.run_in_executor(None, run)
 
     def _answer(self, requests: list[_Request]) -> None:
         try:

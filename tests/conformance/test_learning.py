@@ -1,5 +1,7 @@
 """Inputs that commonly make a learner learn the wrong thing."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -11,6 +13,7 @@ from agentd_client import Diverged, InvalidInput
 from support import (
     FAMILIES,
     LINE,
+    PUSH,
     Counter,
     feed,
     fingerprint,
@@ -177,6 +180,24 @@ def test_evaluating_in_the_middle_does_not_disturb_training(create):
         stream.step([6], 100, True)
     fingerprint(watched)
     assert np.array_equal(np.concatenate([chosen, feed(watched, 4, first=4)]), expected)
+
+
+def test_a_reader_always_sees_a_steps_updates_and_never_changes_the_run(create):
+    watched, alone = (create("adaaddpg", LINE, PUSH, learning_starts=0, updates_per_step=5) for _ in range(2))
+
+    def play(agent, look):
+        with agent.stream(learn=True) as stream:
+            stream.start([0])
+            return [(stream.step([step % 3], 1).item(), look(agent)) for step in range(100)]
+
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(play, watched, lambda agent: agent.stats().updates)
+        while not running.done():
+            fingerprint(watched), watched.stats()
+    actions, updates = zip(*running.result(), strict=True)
+    assert updates == tuple(range(5, 505, 5))
+    assert actions == next(zip(*play(alone, lambda agent: None), strict=True))
+    assert fingerprint(watched) == fingerprint(alone)
 
 
 def test_background_pacing_keeps_every_step_and_bounds_the_lag(create, store):

@@ -109,7 +109,8 @@ def test_a_failure_inside_fails_one_call_and_keeps_its_details_back(stored, monk
         stream.start([0])
         with monkeypatch.context() as patch:
             patch.setattr(Forward, "__call__", fail)
-            for call in (lambda: stream.step([1], 0), lambda: host.agent("hurt").act([[0]])):
+            # A step may be answered before its updates fail, and then the next one is told.
+            for call in (lambda: [stream.step([1], 0) for _ in range(2)], lambda: host.agent("hurt").act([[0]])):
                 with pytest.raises(error, match=words) as caught:
                     call()
                 assert "secret" not in str(caught.value)
