@@ -69,18 +69,18 @@ def evaluate(
     episodes: int,
     seed: int,
     on_episode: Callable[[], None],
-    most_workers: int = 0,
+    pool: workers.Pool | None = None,
 ) -> Evaluation:
-    """A long evaluation is shared with up to `most_workers` processes, each with as many environments again."""
+    """A long evaluation is shared with the `pool`."""
     check_fit(agent, task, envs[0])
     gamma, clipped = agent.spec.settings["gamma"], agent.spec.settings.get("clip_rewards", False)
     model = known_model(envs[0].env, clipped) if gamma < 1 else None
-    most_workers = min(most_workers, (episodes - 1) // len(envs), limits.LANES // len(envs) - 1)
-    lanes = max(len(envs) * (1 + most_workers), exact.LANES if model else 1)
+    pool = pool or workers.Pool(task, len(envs), episodes, most=0)
+    lanes = max(len(envs) * (1 + pool.size), exact.LANES if model else 1)
     seeds = [loop.episode_seed(loop.Purpose.REPORT, seed, index) for index in range(episodes)]
     played = []
     with agent.lane_stream(lanes, with_values=True, hold=True, with_estimators=True) as stream:
-        for episode in workers.play(stream, task, envs, seeds, bias.run_on(gamma), most_workers):
+        for episode in workers.play(stream, envs, seeds, bias.run_on(gamma), pool):
             played.append(episode)
             on_episode()
         errors = exact.errors(model, *exact.read_agent(stream, model), gamma, envs[0].limit) if model else None

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from harness.evaluation import Evaluation
 
 _EPISODES, _ENVS = 10, 16
+_FEWEST_SHARED_ENVS = 4  # with fewer, a worker's messages would outweigh its steps
 
 
 def _finite(value: float | None) -> float | None:
@@ -155,19 +156,26 @@ def _play(
     from harness import evaluation
     from harness.report import progress
     from harness.video import filmed
-    from harness.workers import spare_cores
+    from harness.workers import Pool, spare_cores
 
     # A simulator that we do not know may not allow a second instance.
     count = min(episodes, envs or (_ENVS if task.short else 1))
     if workers is None:
         workers = spare_cores() if task.short else 0
+    is_slow = task.short is not None and task.short.is_slow
+    if is_slow and not envs:
+        count = min(count, max(_FEWEST_SHARED_ENVS, math.ceil(episodes / (1 + workers))))
     with contextlib.ExitStack() as stack:
+        pool = stack.enter_context(Pool(task, count, episodes, workers))
+        if is_slow:
+            # They get ready while this process loads the agent.
+            pool.start(episodes - count)
         instances = [stack.enter_context(filmed(task, video))] if video else []
         instances += stack.enter_context(evaluation.environments(task, count - len(instances)))
         host = stack.enter_context(connect())
         judged, others = evaluation.choose_agent(host, task, instances[0], agent)
         with progress.counting("Playing", episodes) as advance:
-            return evaluation.evaluate(judged, task, instances, episodes, seed, advance, workers), others
+            return evaluation.evaluate(judged, task, instances, episodes, seed, advance, pool), others
 
 
 def _measure_streamed(host: Host, reference: str, json: bool) -> None:

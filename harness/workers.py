@@ -5,6 +5,7 @@ episode is played by the one stream's weights, whether the agent is embedded or 
 """
 
 import contextlib
+import math
 import multiprocessing
 import os
 import signal
@@ -12,9 +13,9 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection, wait
-from typing import Any
+from typing import Any, Self
 
-from agentd_client import AgentError
+from agentd_client import AgentError, limits
 from agentd_client.records import Reply
 from harness import loop
 from harness.envs.task import Environment, Task
@@ -33,31 +34,59 @@ def spare_cores() -> int:
     return min(cores() - 1, _MOST_USEFUL)
 
 
+class Pool:
+    """The workers of one evaluation. Each has `lanes` environments, as this process does."""
+
+    def __init__(self, task: Task, lanes: int, episodes: int, most: int) -> None:
+        self.size = min(most, (episodes - 1) // lanes, limits.LANES // lanes - 1)
+        self.first_lanes: dict[Any, int] = {}
+        """By each started worker's pipe."""
+        self._task, self._lanes = task, lanes
+        self._processes: list[Any] = []
+
+    def start(self, episodes: int) -> None:
+        """Starts as many as that many episodes can keep busy."""
+        context = multiprocessing.get_context("spawn")
+        while len(self._processes) < min(self.size, -(-episodes // self._lanes)):
+            ours, theirs = context.Pipe()
+            process = context.Process(target=_work, args=(theirs, self._task, self._lanes), daemon=True)
+            process.start()
+            theirs.close()
+            self._processes.append(process)
+            self.first_lanes[ours] = len(self._processes) * self._lanes
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for process in self._processes:
+            process.terminate()
+        for process, pipe in zip(self._processes, self.first_lanes, strict=True):
+            process.join()
+            pipe.close()
+
+
 def play(
-    stream: loop.Exchanger, task: Task, envs: Sequence[Environment], seeds: Sequence[int], run_on: int, workers: int
+    stream: loop.Exchanger, envs: Sequence[Environment], seeds: Sequence[int], run_on: int, pool: Pool
 ) -> Iterator[loop.Episode]:
     """Like `loop.play`. The stream needs `len(envs)` more lanes for each worker."""
-    with contextlib.closing(_Crew(stream, task, len(envs), seeds, run_on, workers)) as crew:
-        for episode in loop.play_numbered(crew, envs, iter(crew.claim, None), run_on):
-            yield episode
-            yield from crew.collect()
-        while crew.owed:
-            crew.serve(timeout=None)
-            yield from crew.collect()
+    crew = _Crew(stream, seeds, run_on, pool)
+    for episode in loop.play_numbered(crew, envs, iter(crew.claim, None), run_on):
+        yield episode
+        yield from crew.collect()
+    while crew.owed:
+        crew.serve(timeout=None)
+        yield from crew.collect()
 
 
 class _Crew:
     """Stands in for the stream, and answers the workers before each of this process's own steps."""
 
-    def __init__(
-        self, stream: loop.Exchanger, task: Task, lanes: int, seeds: Sequence[int], run_on: int, workers: int
-    ) -> None:
-        self._stream, self._lanes, self._job = stream, lanes, (task, lanes, run_on)
+    def __init__(self, stream: loop.Exchanger, seeds: Sequence[int], run_on: int, pool: Pool) -> None:
+        self._stream, self._run_on, self._pool = stream, run_on, pool
         self._waiting = deque(enumerate(seeds))
         self._finished: deque[loop.Episode] = deque()
-        self._unhired, self._hire_at = workers, time.monotonic() + _PATIENCE_SECONDS
-        self._processes: list[Any] = []
-        self._first_lanes: dict[Any, int] = {}
+        self._hire_at = time.monotonic() + _PATIENCE_SECONDS
         self.owed = 0
 
     def claim(self) -> tuple[int, int] | None:
@@ -68,37 +97,20 @@ class _Crew:
             yield self._finished.popleft()
 
     def exchange(self, *rows: Any, **options: Any) -> Reply:
-        if self._unhired and time.monotonic() > self._hire_at:
-            self._hire()
-        if self._first_lanes:
+        if time.monotonic() > self._hire_at:
+            self._hire_at = math.inf
+            self._pool.start(len(self._waiting))
+        if self._pool.first_lanes:
             self.serve(timeout=0)
         return self._stream.exchange(*rows, **options)
 
     def serve(self, timeout: float | None) -> None:
         pipe: Any
-        for pipe in wait(list(self._first_lanes), timeout):
+        for pipe in wait(list(self._pool.first_lanes), timeout):
             try:
                 self._answer(pipe)
             except (EOFError, ConnectionError):
                 raise AgentError("a worker process died; --workers 0 plays every episode in this one") from None
-
-    def close(self) -> None:
-        for process in self._processes:
-            process.terminate()
-        for process, pipe in zip(self._processes, self._first_lanes, strict=True):
-            process.join()
-            pipe.close()
-
-    def _hire(self) -> None:
-        context = multiprocessing.get_context("spawn")
-        for number in range(1, min(self._unhired, -(-len(self._waiting) // self._lanes)) + 1):
-            ours, theirs = context.Pipe()
-            process = context.Process(target=_work, args=(theirs, *self._job), daemon=True)
-            process.start()
-            theirs.close()
-            self._processes.append(process)
-            self._first_lanes[ours] = number * self._lanes
-        self._unhired = 0
 
     def _answer(self, pipe: Connection) -> None:
         """Up to the worker's next step, so that it does not wait a round for each message before that."""
@@ -106,9 +118,11 @@ class _Crew:
             kind, content = pipe.recv()
             if kind == "step":
                 lanes, *rows, masks = content
-                first = self._first_lanes[pipe]
+                first = self._pool.first_lanes[pipe]
                 return pipe.send(self._stream.exchange([first + lane for lane in lanes], *rows, masks=masks))
-            if kind == "claim":
+            if kind == "run_on":
+                pipe.send(self._run_on)
+            elif kind == "claim":
                 claimed = self.claim()
                 self.owed += claimed is not None
                 pipe.send(claimed)
@@ -135,7 +149,7 @@ class _Relay:
         return self._pipe.recv()
 
 
-def _work(pipe: Connection, task: Task, lanes: int, run_on: int) -> None:
+def _work(pipe: Connection, task: Task, lanes: int) -> None:
     # The parent handles Ctrl-C. It then sends SIGTERM, after which the environments still close.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -143,7 +157,8 @@ def _work(pipe: Connection, task: Task, lanes: int, run_on: int) -> None:
     with contextlib.suppress(EOFError, ConnectionError, KeyboardInterrupt):
         try:
             with task.instances(lanes) as envs:
-                for episode in loop.play_numbered(relay, envs, iter(lambda: relay.ask("claim"), None), run_on):
+                claims = iter(lambda: relay.ask("claim"), None)
+                for episode in loop.play_numbered(relay, envs, claims, relay.ask("run_on")):
                     pipe.send(("episode", episode))
         except AgentError as error:
             pipe.send(("failure", str(error)))

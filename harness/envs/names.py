@@ -9,6 +9,11 @@ class ShortName(NamedTuple):
     envs: int = 1
     """Environments that the tuned recipe steps together."""
 
+    @property
+    def is_slow(self) -> bool:
+        """Whether even a few episodes are worth sharing among processes."""
+        return self.id in ("Hopper-v5", "Walker2d-v5", "Ant-v5")
+
 
 SHORT_NAMES = {
     "hopper": ShortName("Hopper-v5", 300_000, 4),

@@ -40,9 +40,9 @@ def wait_for_worker(monkeypatch):
 @pytest.mark.parametrize("transport", ["remote"])
 def test_a_worker_plays_the_same_episodes(create, wait_for_worker):
     task = Task("Pixelcopter-v0", max_steps=20)
-    with evaluation.environments(task, 2) as envs:
+    with evaluation.environments(task, 2) as envs, workers.Pool(task, 2, 30, most=1) as pool:
         agent = create(observations=envs[0].observation_space)
-        shared = evaluation.evaluate(agent, task, envs, 30, 0, lambda: None, most_workers=1)
+        shared = evaluation.evaluate(agent, task, envs, 30, 0, lambda: None, pool)
     assert max(wait_for_worker) > 0 and not multiprocessing.active_children()
     assert shared == evaluate(agent, task, 30, envs=7)
 
@@ -55,8 +55,12 @@ def test_a_worker_that_dies_fails_the_evaluation(create, wait_for_worker):
             process.join()
 
     task = Task(f"{support.__file__}:Lottery")
-    with evaluation.environments(task, 1) as envs, pytest.raises(AgentError, match="worker process died"):
-        evaluation.evaluate(create(), task, envs, 30, 0, kill_workers, most_workers=1)
+    with (
+        evaluation.environments(task, 1) as envs,
+        workers.Pool(task, 1, 30, most=1) as pool,
+        pytest.raises(AgentError, match="worker process died"),
+    ):
+        evaluation.evaluate(create(), task, envs, 30, 0, kill_workers, pool)
 
 
 def test_the_shipped_hopper_scores_3000_and_seeds_share_no_episode(host):
