@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from agentd_client import Damaged, InvalidInput, LimitExceeded
+from harness.terminal import replace_file
 
 FORMAT = 1
 
@@ -54,13 +55,8 @@ def writing(path: Path) -> Iterator[None]:
 
 def replace(path: Path, content: bytes) -> Path:
     """After a crash, the file has either its old content or its new."""
-    draft = path.with_name(f".{path.name}.draft")
     with writing(path):
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        replace_file(path, content)
     return path
 
 

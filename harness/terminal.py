@@ -4,6 +4,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from agentd.durable import replace_file
 from agentd.terminal import (
     Device,
     Json,
@@ -37,6 +38,7 @@ __all__ = [
     "print_json",
     "print_table",
     "printable",
+    "replace_file",
     "run",
     "say",
     "server_rules",
