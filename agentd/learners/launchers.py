@@ -1,8 +1,10 @@
 """The ways to run a learner's one piece of update code: on the host, eagerly on a device, or as CUDA graphs."""
 
+import logging
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ from agentd.learners.kernels import FusedKernels, Kernels
 from agentd.learners.replay import Replay, ReplayShape
 from agentd.learners.sampling import Batch, DeviceDraws, DeviceSampler, Sampler
 from agentd.learners.settings import DeepSettings
+
+log = logging.getLogger(__name__)
 
 Learn = Callable[[Batch, Any], Any]
 
@@ -99,4 +103,18 @@ def launcher_for(
 ) -> HostLauncher:
     if kernels.library is np:
         return HostLauncher(shape, settings, kernels, source)
-    return (GraphLauncher if settings.cuda_graphs else EagerLauncher)(shape, settings, kernels, source)
+    graphed = settings.cuda_graphs and _triton_works(kernels.device)
+    return (GraphLauncher if graphed else EagerLauncher)(shape, settings, kernels, source)
+
+
+@cache
+def _triton_works(device: torch.device) -> bool:
+    """It needs a recent GPU, a C compiler and Python's headers, which torch itself does without."""
+    out, operand = torch.zeros(2, 1, 16, 16, device=device)
+    try:
+        with torch.cuda.device(device):
+            FusedKernels(device).bind_product(out, operand, operand, None, False, False, False, rough=True)()
+    except Exception as error:
+        log.warning("Triton cannot run here, so updates on %s are many times slower: %s", device, error)
+        return False
+    return True

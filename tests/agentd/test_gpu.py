@@ -1,5 +1,6 @@
 """Learners and policies on a CUDA device, as users reach them."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -17,6 +18,7 @@ from support import (
     feed,
     fingerprint,
     learn_two_step_task,
+    run,
     saved_arrays,
     wait_until,
 )
@@ -87,6 +89,14 @@ def test_a_daemon_on_cuda_learns_and_serves(tmp_path, algorithm, actions, recipe
         learn_two_step_task(host, algorithm, actions, recipe)
 
 
+def test_without_a_compiler_training_is_eager_and_says_why(tmp_path):
+    broken = {"CC": "false", "TRITON_CACHE_DIR": str(tmp_path)}
+    flags = "--env", "CartPole-v1", "--steps", 1100, "--eval-episodes", 0, "--device", "cuda", "--json"
+    done = run("harness", "train", *flags, env=broken)
+    assert "Triton cannot run here" in done.stderr
+    assert json.loads(done.stdout)["updates"] == 25
+
+
 @pytest.mark.parametrize(("algorithm", "actions"), FAMILIES)
 def test_a_save_moves_between_gpu_and_cpu(tmp_path, algorithm, actions):
     last = arrays = None
@@ -114,13 +124,13 @@ def test_large_batches_on_the_gpu_match_the_cpu(gpu, tmp_path, observations):
 
 
 def test_learners_side_by_side_each_repeat_a_lone_run(gpu):
-    def run(number):
+    def train(number):
         agent = gpu.create(f"a{number}", "adaaddpg", LINE, PUSH, seed=0, settings=SMALL | {"updates_per_step": 5})
         return feed(agent, 30).tolist(), fingerprint(agent)
 
-    alone = run(8)
+    alone = train(8)
     with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(run, range(8))) == [alone] * 8
+        assert list(pool.map(train, range(8))) == [alone] * 8
 
 
 def test_a_background_learner_acts_on_what_it_has_learned(gpu):
