@@ -26,7 +26,7 @@ class Family:
     learner: str
     """Imported only when it is needed, since the deep ones bring torch."""
     settings_type: type[Settings]
-    recipe: Callable[[str, Space, Mapping[str, Any]], dict[str, Any]]
+    recipe: Callable[[str, Space, Space, Mapping[str, Any]], dict[str, Any]]
     needs: str
     suits: Callable[[Space, Space], bool]
 
@@ -220,7 +220,7 @@ def resolve(spec: AgentSpec, *, stored: bool = False) -> tuple[AgentSpec, type[L
             raise InvalidInput(f"{name} has no setting {key!r}; {advice}")
 
     def validate(given: Mapping[str, Any]) -> Any:
-        advised, fields = family.recipe(recipe, spec.observation_space, given), family.settings_type.model_fields
+        advised, fields = family.recipe(recipe, *both, given), family.settings_type.model_fields
         values = {
             **{key: value for key, value in advised.items() if not stored or fields[key].is_required()},
             "members": algorithm.members,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -66,10 +67,10 @@ _TUNED_DQN = {
     },
 }
 _TUNED_ACTOR_CRITIC = {
-    "hidden": (256, 256), "quiet_events": True, "reward_scale": 0.1, "n_step": 3,
-    "learning_rate": 6e-4, "weight_decay": 0.05, "final_rate_fraction": 0.2, "saturation_penalty": 0.003,
+    "hidden": (256, 256), "quiet_events": True, "reward_scale": 0.1, "n_step": 5, "weight_decay": 0.05,
+    "learning_rate": 4e-4, "actor_learning_rate": 2e-4, "final_rate_fraction": 0.1, "saturation_penalty": 0.003,
     "batch_size": 128, "replay_size": 1_000_000, "priority_exponent": 0.4, "polyak": 0.01,
-    "target_actor": False, "target_noise": 0.1, "noise": 0.15, "final_noise": 0.1, "schedule_steps": 300_000,
+    "target_actor": False, "schedule_steps": 300_000,
 }
 # A short run updates more often: (the updates to aim for, the fewest a step, the most a step).
 _TUNED_UPDATES = {
@@ -79,14 +80,14 @@ _TUNED_UPDATES = {
 # fmt: on
 
 
-def for_tabular(recipe: str, observation_space: Space, given: Mapping[str, Any]) -> dict[str, Any]:
+def for_tabular(recipe: str, observations: Space, actions: Space, given: Mapping[str, Any]) -> dict[str, Any]:
     if recipe == "paper":
         return dict(_PAPER_TABULAR)
     return _TUNED_TABULAR | {"exploration_steps": given.get("schedule_steps", _TUNED_TABULAR["schedule_steps"]) // 2}
 
 
-def for_dqn(recipe: str, observation_space: Space, given: Mapping[str, Any]) -> dict[str, Any]:
-    encoding = _encoding(observation_space)
+def for_dqn(recipe: str, observations: Space, actions: Space, given: Mapping[str, Any]) -> dict[str, Any]:
+    encoding = _encoding(observations)
     if recipe == "paper":
         return _fit_replay({**_PAPER, **_PAPER_DQN[encoding.kind]}, encoding, given)
     values: dict[str, Any] = {**_TUNED, **_TUNED_DQN[encoding.kind]}
@@ -96,8 +97,8 @@ def for_dqn(recipe: str, observation_space: Space, given: Mapping[str, Any]) -> 
     return _fit_replay(values, encoding, given)
 
 
-def for_actor_critic(recipe: str, observation_space: Space, given: Mapping[str, Any]) -> dict[str, Any]:
-    encoding = _encoding(observation_space)
+def for_actor_critic(recipe: str, observations: Space, actions: Space, given: Mapping[str, Any]) -> dict[str, Any]:
+    encoding = _encoding(observations)
     values = {**_PAPER, **_PAPER_ACTOR_CRITIC} if recipe == "paper" else {**_TUNED, **_TUNED_ACTOR_CRITIC}
     if recipe == "tuned":
         steps = given.get("schedule_steps", values["schedule_steps"])
@@ -107,6 +108,9 @@ def for_actor_critic(recipe: str, observation_space: Space, given: Mapping[str, 
         }
         # With very few observations, the action would drown them instead.
         values |= {"action_gain": min(3, encoding.size)}
+        # The noises' length, over all controls together, is about the same in any task.
+        noise = round(min(max(0.5 / math.sqrt(math.prod(actions.shape or ())), 0.1), 0.3), 2)
+        values |= {"target_noise": noise, "noise": noise, "final_noise": noise / 2}
     if encoding.kind == "image":
         values |= {"batch_size": 32}
     return _fit_replay(values, encoding, given)

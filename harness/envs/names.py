@@ -16,9 +16,9 @@ class ShortName(NamedTuple):
 
 
 SHORT_NAMES = {
-    "hopper": ShortName("Hopper-v5", 300_000, 4),
-    "walker2d": ShortName("Walker2d-v5", 1_000_000, 4),
-    "ant": ShortName("Ant-v5", 500_000, 4),
+    "hopper": ShortName("Hopper-v5", 300_000, 16),
+    "walker2d": ShortName("Walker2d-v5", 1_000_000, 16),
+    "ant": ShortName("Ant-v5", 500_000, 16),
     "breakout": ShortName("MinAtar/Breakout-v0", 1_000_000, 32),
     "asterix": ShortName("MinAtar/Asterix-v0", 3_000_000, 32),
     "freeway": ShortName("MinAtar/Freeway-v0", 1_000_000, 32),
