@@ -72,7 +72,7 @@ def test_the_shipped_hopper_scores_3000_and_seeds_share_no_episode(host):
 
 @pytest.mark.parametrize("transport", ["embedded"])
 @pytest.mark.parametrize(
-    ("task", "least"), [("ant", 500), ("walker2d", 500), ("pixelcopter", 10), ("breakout", 5), ("asterix", 5)]
+    ("task", "least"), [("ant", 1000), ("walker2d", 2000), ("pixelcopter", 10), ("breakout", 5), ("asterix", 5)]
 )
 def test_each_shipped_policy_plays_its_task_and_a_learner_can_start_from_it(host, name, task, least):
     assert evaluate(host.agent(task), Task(task), 3, 3).mean_return > least
