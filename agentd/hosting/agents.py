@@ -18,7 +18,7 @@ from agentd.hosting.store import LEARNER, POLICY, Store
 from agentd.hosting.training import Background, Lockstep
 from agentd.learners.base import Policy
 from agentd_client import limits
-from agentd_client.errors import Damaged, Diverged, InvalidInput, NotFound
+from agentd_client.errors import AgentError, Damaged, Diverged, InvalidInput, NotFound
 from agentd_client.layout import ActionLayout, Layout
 from agentd_client.records import AgentInfo, AgentSummary, Stats
 
@@ -59,6 +59,7 @@ class HostedAgent:
         self.training: Lockstep | None = None
         self._writer_lock: BaseFileLock | None = None
         self._learners: set[object] = set()
+        self._failure: AgentError | None = None
         self._trained_from = -1
         self._saved_at = self._idle_since = self._retry_at = 0.0
 
@@ -120,8 +121,8 @@ class HostedAgent:
     def begin_learning(self, owner: object) -> Lockstep:
         """Takes the writer's lock, and holds it until every owner has ended and all is saved."""
         with self._writing:
-            if self.training and self.training.failure:
-                self.discard_learner()
+            self._discard_if_failed()
+            self._failure = None
             if self._writer_lock is None:
                 self._writer_lock = self.store.lock_writer(self.name)
                 self._saved_at = time.monotonic()
@@ -146,9 +147,9 @@ class HostedAgent:
 
     def save(self, score: float | None, kept: bool) -> int:
         with self._writing:
-            if self.training and self.training.failure:
-                failure = self.training.failure
-                self.discard_learner()
+            self._discard_if_failed()
+            if failure := self._failure:
+                self._failure = None
                 raise failure
             owner = object()
             try:
@@ -162,10 +163,9 @@ class HostedAgent:
         if self._writer_lock is None or not self._writing.acquire(blocking=False):
             return
         try:
+            self._discard_if_failed()
             now, training = time.monotonic(), self.training
-            if training and training.failure:
-                self.discard_learner()
-            elif training and training.active and now >= self._retry_at:
+            if training and training.active and now >= self._retry_at:
                 if not self._learners:
                     training.finish_step()  # for a client that left in the middle of one
                 idle = not self._learners and now - self._idle_since > _IDLE_SECONDS and not training.stats().lag
@@ -201,6 +201,12 @@ class HostedAgent:
             if self._writer_lock is None:
                 self.training = None
             self._writing.release()
+
+    def _discard_if_failed(self) -> None:
+        """Keeps the failure for the next `save`: after a run's last step, nothing else would report it."""
+        if self.training and self.training.failure:
+            self._failure = self.training.failure
+            self.discard_learner()
 
     def _await_updates(self) -> None:
         if training := self.training:

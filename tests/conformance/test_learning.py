@@ -1,5 +1,6 @@
 """Inputs that commonly make a learner learn the wrong thing."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -138,6 +139,17 @@ def test_exploding_values_stop_training_and_the_last_version_stays(create, pacin
         stream.start([0])
         wait_until(lambda: stream.step([1], 1) is None)
     assert (agent.info().version, agent.stats().steps, fingerprint(agent)) == (version, 20, good)
+
+
+def test_values_that_explode_after_the_last_step_fail_a_later_save(create):
+    agent = create(recipe="paper", learning_rate=1e12, learning_starts=0, updates_per_step=20)
+    with agent.stream(learn=True) as stream:
+        stream.start([0])
+        stream.step([1], 1, True)
+    time.sleep(1.5)  # the host tidies the learner away meanwhile
+    with pytest.raises(Diverged, match="last saved version"):
+        agent.save()
+    assert agent.stats().steps == 0
 
 
 @pytest.mark.parametrize("recipe", ["tuned", "paper"])
