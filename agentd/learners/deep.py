@@ -66,7 +66,8 @@ class DeepLearner(Learner):
         self.targets = {name: weights.clone() for name, weights in self.policy.networks.items()}
         self.launcher = launcher_for(self._replay_shape(blueprint), settings, kernels_for(device), self.sampling)
         self.kernels, self.replay, self.burst = self.launcher.kernels, self.launcher.replay, self.launcher.burst
-        self._newest = Sampler(self.replay, HOST, _ERROR_ROWS, _ERROR_HORIZON, settings.gamma, _ERROR_WINDOW)
+        if self.rule.adapts_subset:
+            self._newest = Sampler(self.replay, HOST, _ERROR_ROWS, _ERROR_HORIZON, settings.gamma, _ERROR_WINDOW)
         self._rate_share = self.kernels.zeros((1,), np.float64)
         self._normalised_through = 0
         self._largest_reward = 1.0

@@ -121,7 +121,7 @@ class Features:
         on_host = isinstance(out, np.ndarray)
         flat = self.encoding.flatten(observations, None if on_host else self._device_offsets)
         if self.encoding.has_statistics:
-            low, high, shift, scale = self._transform if on_host else self._device_transform
+            low, high, shift, scale = self.transform if on_host else self._device_transform
             # On one row, broadcasting would take longer than the arithmetic.
             flat = arrays.clip(flat[0] if len(flat) == 1 else flat, low, high)
             if self.standardise:
@@ -149,7 +149,7 @@ class Features:
         self.refresh()
 
     def refresh(self) -> None:
-        """Derives the transform from the statistics."""
+        """Derives `transform` from the statistics: the low and high fences, the shift and the scale."""
         if not self.encoding.has_statistics:
             return
         numeric = self.encoding.numeric()
@@ -168,7 +168,7 @@ class Features:
             fence = self._RAW_FENCE * np.maximum(deviation, 1)
         largest = np.finfo(np.float32).max
         transform = np.stack([mean - fence, mean + fence, mean, 1 / deviation]).clip(-largest, largest)
-        self.low, self.high, self.shift, self.scale = self._transform = tuple(transform.astype(np.float32))
+        self.transform = tuple(transform.astype(np.float32))
         if self._kernels.library is not np:
             if self._device_transform is None:
                 self._device_transform = self._kernels.zeros(transform.shape, np.float32)

@@ -15,9 +15,7 @@ def learned_features(graph: Graph, features: Features) -> Value:
     dtype = np.result_type(np.float32, *([encoding.parts[0].dtype] if _is_one_measurement(encoding) else []))
     flat = _flattened(graph, encoding, dtype)
     if encoding.has_statistics:
-        low, high, shift, scale = (
-            array.astype(dtype) for array in (features.low, features.high, features.shift, features.scale)
-        )
+        low, high, shift, scale = (array.astype(dtype) for array in features.transform)
         flat = graph.clip(flat, low, high)
         if features.standardise:
             flat = graph.apply("Mul", graph.apply("Sub", flat, shift), scale)
