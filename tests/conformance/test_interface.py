@@ -141,6 +141,11 @@ def test_names_are_taken_once_and_found_again(host, create):
         host.agent("nobody")
 
 
+def test_an_observation_outside_a_batch_is_told_what_it_lacks(host):
+    with pytest.raises(InvalidInput, match="Put a single one in a list"):
+        host.agent("hopper").act(np.zeros(11))
+
+
 def test_the_shipped_policy_cannot_change(host):
     hopper = host.agent("hopper")
     assert hopper.act(np.zeros((2, 11))).shape == (2, 3)

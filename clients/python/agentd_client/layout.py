@@ -103,7 +103,8 @@ class Part:
             if array.shape == (0,) or (self.size == 1 and array.ndim and array.size == len(array)):
                 array = array.reshape(len(array), *self.shape)
             else:
-                raise InvalidInput(f"{field} has shape {array.shape}; expected rows of shape {self.shape}")
+                hint = ". Put a single one in a list" if array.shape == self.shape else ""
+                raise InvalidInput(f"{field} has shape {array.shape}; expected rows of shape {self.shape}{hint}")
         if not self.is_box:
             low, high = self.bounds
             outside = (array < low) | (array > high)
