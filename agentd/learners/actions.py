@@ -20,13 +20,18 @@ class Choices:
         self._part = part = Part.of(space)
         self._counts, self._starts = tuple(part.counts.ravel().tolist()), part.starts.ravel()
         self.count = math.prod(self._counts)
+        self._is_own_index = not part.shape and not self._starts.any()
 
     def to_environment(self, indices: np.ndarray) -> np.ndarray:
+        if self._is_own_index:
+            return indices.astype(self._part.dtype)
         if len(self._counts) > 1:
             indices = np.stack(np.unravel_index(indices, self._counts), axis=1)
         return (indices + self._starts).astype(self._part.dtype).reshape(len(indices), *self._part.shape)
 
     def from_environment(self, actions: np.ndarray) -> np.ndarray:
+        if self._is_own_index:
+            return actions.astype(np.int64)
         digits = actions.reshape(len(actions), -1).astype(np.int64) - self._starts
         return np.ravel_multi_index(tuple(digits.T), self._counts) if len(self._counts) > 1 else digits[:, 0]
 

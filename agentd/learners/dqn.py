@@ -116,13 +116,15 @@ class DqnLearner(DeepLearner):
         settings, rows = self.settings, len(observations[0])
         progress = min(1.0, max(0, self.steps - settings.learning_starts) / settings.exploration_steps)
         epsilon = 1 + (settings.final_epsilon - 1) * progress
-        coins, draws = self.exploring.random((2, rows))
+        greedy = self.exploring.random(rows) >= epsilon
+        if (greedy_rows := np.count_nonzero(greedy)) == rows:
+            return policy.act(observations, masks)
+        draws = self.exploring.random(rows)
         if masks is None:
             choices = (draws * policy.codec.count).astype(np.int64)
         else:
             choices = (masks.cumsum(1) > (draws * masks.sum(1))[:, None]).argmax(1)
-        greedy = coins >= epsilon
-        if greedy.any():
+        if greedy_rows:
             choices = np.where(greedy, policy.greedy(observations, masks), choices)
         return policy.codec.to_environment(choices)
 

@@ -68,7 +68,8 @@ class Sampler:
 
     def _draw_rows(self, size: int, draws: Any) -> Array:
         first, count = self._window()
-        rows = draws.integers(count, size=size)
+        # `integers` takes three times as long for a small batch.
+        rows = (draws.random(size) * count).astype(np.int64)
         return (first + rows) % self._replay.shape.capacity if first else rows
 
 
