@@ -1,9 +1,9 @@
 import numpy as np
-import psutil
 import pytest
 
 import agentd
 from agentd_client import Event
+from benchmarks.memory import bytes_in_use
 from harness.envs.task import Task
 from support import run
 
@@ -22,11 +22,11 @@ def test_a_minatar_replay_of_a_million(benchmark, report, game):
     with agentd.embedded(device="cpu") as host:
         settings = {"replay_size": 10**6, "learning_starts": 10**6}
         agent = host.create("a", "adaadqn", env.observation_space, env.action_space, settings=settings)
+        before = bytes_in_use()
         with agent.lane_stream(len(lanes), learn=True) as stream:
-            before = psutil.Process().memory_info().rss
             for event in [Event.START] + [Event.STEP] * 1000:
                 stream.exchange(lanes, [event] * len(lanes), frames, np.ones(len(lanes)))
             assert agent.stats().steps == 10**6
-            report("resident memory", f"{(psutil.Process().memory_info().rss - before) / 1e6:.0f} MB")
+            report("resident memory", f"{(bytes_in_use() - before) / 1e6:.0f} MB")
             benchmark.pedantic(agent.save, rounds=3)
             report("save", f"{benchmark.stats.stats.median:.2f} s")

@@ -4,12 +4,12 @@ import time
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 from gymnasium import spaces
 
 import agentd
 from agentd_client import Event
+from benchmarks.memory import bytes_in_use
 
 TRANSITIONS, LANES = 10**6, 1000
 
@@ -24,8 +24,8 @@ def fill(agent):
 
 def peak_growth(work):
     """By Linux's own high-water mark, which misses no moment."""
+    before = bytes_in_use()
     Path("/proc/self/clear_refs").write_text("5")
-    before = psutil.Process().memory_info().rss
     work()
     return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) - before
 
