@@ -68,8 +68,7 @@ class Sampler:
 
     def _draw_rows(self, size: int, draws: Any) -> Array:
         first, count = self._window()
-        # `integers` takes three times as long for a small batch.
-        rows = (draws.random(size) * count).astype(np.int64)
+        rows = draws.integers(count, size=size)
         return (first + rows) % self._replay.shape.capacity if first else rows
 
 
