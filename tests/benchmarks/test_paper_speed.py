@@ -10,6 +10,7 @@ from agentd.learners.base import Trail, Transitions
 from agentd.learners.replay import Replay, ReplayShape
 from agentd.simulation import Simulation
 from agentd_client.layout import Layout
+from benchmarks.memory import bytes_in_use
 from harness.reproduce.published import EXPERIMENTS
 from harness.reproduce.runs import run_seeds
 
@@ -52,14 +53,15 @@ def test_a_full_atari_replay(benchmark, report):
     parts = Layout(gym.spaces.Box(0, 255, (4, 84, 84), np.uint8)).parts
     frames = np.random.default_rng(0).integers(256, size=(204, 84, 84), dtype=np.uint8)
     stacks, zeros = frames[np.arange(201)[:, None] + np.arange(4)], np.zeros(200, np.int64)
-    replay, before = Replay(ReplayShape(10**6, parts, 0, 9, stacked=True)), psutil.Process().memory_info().rss
+    before = bytes_in_use()
+    replay = Replay(ReplayShape(10**6, parts, 0, 9, stacked=True))
 
     def fill():
         while replay.added < 1_100_000:
             replay.add(Transitions([stacks[:-1]], zeros, zeros, [stacks[1:]], zeros > 0, None, [Trail()] * 200))
 
     benchmark.pedantic(fill, rounds=1)
-    grown = psutil.Process().memory_info().rss - before
+    grown = bytes_in_use() - before
     report("resident memory", f"{grown / 1e9:.2f} GB")
     assert len(replay) == 10**6
     assert grown < 8e9
