@@ -12,8 +12,11 @@ from pydantic import ValidationError
 from agentd import recipes, targets
 from agentd.learners.base import Blueprint, Learner
 from agentd.learners.rules import NextValues, Rule
-from agentd.learners.settings import ActorCriticSettings, DqnSettings, Settings, TabularSettings
+from agentd.learners.settings import ActorCriticSettings, DqnSettings, Settings
 from agentd.learners.tabular import rules as tabular
+from agentd.learners.tabular.settings import TabularSettings
+from agentd.recipes.deep import for_actor_critic, for_dqn
+from agentd.recipes.tabular import for_tabular
 from agentd_client.defaults import default_algorithm
 from agentd_client.errors import InvalidInput
 from agentd_client.layout import Layout
@@ -35,7 +38,7 @@ TABULAR = Family(
     "tabular",
     "agentd.learners.tabular.learner:TabularLearner",
     TabularSettings,
-    recipes.for_tabular,
+    for_tabular,
     "Discrete observations (or a MultiDiscrete, Tuple or Dict of them) and discrete actions",
     lambda observations, actions: (
         all(part.is_categorical for part in Layout(observations).parts) and not isinstance(actions, spaces.Box)
@@ -45,7 +48,7 @@ DQN = Family(
     "dqn",
     "agentd.learners.dqn:DqnLearner",
     DqnSettings,
-    recipes.for_dqn,
+    for_dqn,
     "Discrete, MultiDiscrete or MultiBinary actions",
     lambda observations, actions: not isinstance(actions, spaces.Box),
 )
@@ -53,7 +56,7 @@ ACTOR_CRITIC = Family(
     "actor-critic",
     "agentd.learners.actor_critic:ActorCriticLearner",
     ActorCriticSettings,
-    recipes.for_actor_critic,
+    for_actor_critic,
     "Box actions",
     lambda observations, actions: isinstance(actions, spaces.Box),
 )

@@ -7,10 +7,10 @@ import numpy as np
 
 from agentd import targets
 from agentd.learners.rules import Rule
-from agentd.learners.settings import TabularSettings
 from agentd.learners.tabular.compiling import compiled, inlined, unsigned
 from agentd.learners.tabular.draws import below, below_sigmoid, uniform
 from agentd.learners.tabular.rules import Lookahead, argmax, total, value_by
+from agentd.learners.tabular.settings import TabularSettings
 
 _optimistic_turn, _next_subsets = inlined(targets.optimistic_turn), inlined(targets.next_subsets)
 

@@ -1,4 +1,4 @@
-"""The default settings: `paper` as published, and `tuned`. Each depends only on the kind of task."""
+"""The recipes for the DQN and actor-critic families."""
 
 from __future__ import annotations
 
@@ -11,8 +11,6 @@ from gymnasium import Space
 if TYPE_CHECKING:
     from agentd.learners.features import Encoding
 
-NAMES = ("tuned", "paper")
-
 # A recipe's replay shrinks to fit this, so that large observations need no flags.
 # Stacked frames may have more: enough for the million that is usual on Atari.
 _REPLAY_BYTES, _FRAME_BYTES = 4 * 10**9, 7_100_000_000
@@ -21,10 +19,6 @@ _REPLAY_BYTES, _FRAME_BYTES = 4 * 10**9, 7_100_000_000
 _PAPER = {
     "layer_norm": False, "normalise_observations": False, "updates_per_step": 1, "n_step": 1,
     "final_rate_fraction": 1,
-}
-_PAPER_TABULAR = {
-    "gamma": 0.95, "rate_exponent": 0.8, "final_learning_rate": 0, "final_epsilon": 0, "exploration_steps": 0,
-    "schedule_steps": 100_000,
 }
 _PAPER_DQN = {
     "vector": {
@@ -52,7 +46,6 @@ _PAPER_ACTOR_CRITIC = {
     "schedule_steps": 300_000,
 }
 
-_TUNED_TABULAR = {"rate_exponent": 0.4, "final_learning_rate": 0.01, "final_epsilon": 0.1, "schedule_steps": 100_000}
 _TUNED = {"layer_norm": True, "norm_by_position": True, "normalise_observations": True}
 _TUNED_SMALL_DQN = {
     "hidden": (128, 128), "learning_rate": 5e-4, "batch_size": 128, "n_step": 5, "replay_size": 200_000,
@@ -78,12 +71,6 @@ _TUNED_UPDATES = {
     "continuous": (50_000, 1 / 2, 1),
 }
 # fmt: on
-
-
-def for_tabular(recipe: str, observations: Space, actions: Space, given: Mapping[str, Any]) -> dict[str, Any]:
-    if recipe == "paper":
-        return dict(_PAPER_TABULAR)
-    return _TUNED_TABULAR | {"exploration_steps": given.get("schedule_steps", _TUNED_TABULAR["schedule_steps"]) // 2}
 
 
 def for_dqn(recipe: str, observations: Space, actions: Space, given: Mapping[str, Any]) -> dict[str, Any]:

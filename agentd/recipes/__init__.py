@@ -1,0 +1,3 @@
+"""The default settings: `paper` as published, and `tuned`. Each depends only on the kind of task."""
+
+NAMES = ("tuned", "paper")
