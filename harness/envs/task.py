@@ -193,6 +193,10 @@ class Task:
         except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv):
             raise self._unknown() from None
         except gym.error.Error as error:
+            # Gymnasium's own advice, on some of its versions, needs a compiler.
+            if isinstance(error, gym.error.DependencyNotInstalled) and "box2d" in str(error).lower():
+                advice = "in agentd's source folder, pip install '.[box2d]'"
+                raise InvalidInput(f"{self.name} needs the box2d extra: {advice}") from None
             if "Malformed" in str(error):
                 raise self._unknown() from None
             raise

@@ -125,3 +125,10 @@ def test_neither_help_nor_a_remote_harness_imports_torch(remote):
         line = [sys.executable, "-X", "importtime", *command(program, *arguments)]
         imports = subprocess.run(line, capture_output=True, text=True, check=True).stderr
         assert "typer" in imports and not re.search(r"\| +torch$", imports, re.MULTILINE)
+
+
+@pytest.mark.parametrize("missing", ["Box2D", "pygame"])
+def test_a_box2d_task_without_its_extra_says_what_to_install(missing, tmp_path):
+    (tmp_path / f"{missing}.py").write_text("raise ImportError")
+    line = refusal("harness", "train", "--env", "LunarLander-v3", env={"PYTHONPATH": str(tmp_path)})
+    assert "pip install '.[box2d]'" in line
