@@ -1,0 +1,1 @@
+"""Tiny tasks whose optimal values are known exactly, on which every family's default recipe must find them."""
