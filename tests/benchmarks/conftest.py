@@ -16,12 +16,30 @@ def pytest_terminal_summary(terminalreporter):
 
 
 @pytest.fixture
-def report(benchmark, request):
+def announce(request, capsys):
+    """Prints a figure at once, so that a run that is cut short still has it, and again at the end."""
+
     def add(label, text):
-        benchmark.extra_info[label] = text
         FIGURES.append(f"{request.node.name.removeprefix('test_')}: {label}: {text}")
+        with capsys.disabled():
+            print(f"\n{FIGURES[-1]}", end=" ", flush=True)
 
     return add
+
+
+@pytest.fixture
+def report(benchmark, announce):
+    def add(label, text):
+        benchmark.extra_info[label] = text
+        announce(label, text)
+
+    return add
+
+
+@pytest.fixture
+def rehearsing(pytestconfig):
+    """With `--benchmark-disable` the work runs untimed, which fills the compilers' caches."""
+    return pytestconfig.getoption("benchmark_disable")
 
 
 @pytest.fixture
@@ -52,7 +70,41 @@ def race(benchmark, report):
         report("agentd", f"{steps / statistics.median(own):,.0f} steps/s")
         for name, theirs in seconds.items():
             ratios = sorted(peer / us for peer, us in zip(theirs, own, strict=True))
-            spread = f"{statistics.median(ratios):.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f})"
-            report(name, f"{steps / statistics.median(theirs):,.0f} steps/s; agentd is {spread}")
+            report(name, f"{steps / statistics.median(theirs):,.0f} steps/s; agentd is {_spread(ratios)}")
 
     return run
+
+
+@pytest.fixture
+def race_for_time(announce, rehearsing):
+    """Like `race`, but each gets the same time, which suits speeds that are far apart or unknown.
+
+    A contestant does a little work when called, and returns how much. The first is compared with the others.
+    """
+
+    def rate(contestant, seconds):
+        done, started = 0, time.perf_counter()
+        while (elapsed := time.perf_counter() - started) < seconds:
+            done += contestant()
+        return done / elapsed
+
+    def run(contestants, unit, seconds=0.3, rounds=3):
+        for contestant in contestants.values():
+            assert contestant() + contestant() > 0
+        if rehearsing:
+            return
+        rates = {name: [] for name in contestants}
+        for _ in range(rounds):
+            for name, contestant in contestants.items():
+                rates[name].append(rate(contestant, seconds))
+        (first, own), *others = rates.items()
+        announce(first, f"{statistics.median(own):,.0f} {unit}/s")
+        for name, theirs in others:
+            ratios = sorted(us / peer for us, peer in zip(own, theirs, strict=True))
+            announce(name, f"{statistics.median(theirs):,.0f} {unit}/s; {first} is {_spread(ratios)}")
+
+    return run
+
+
+def _spread(ratios):
+    return f"{statistics.median(ratios):.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f})"
