@@ -1,4 +1,4 @@
-"""Confidence intervals, over episodes and over the runs of a comparison."""
+"""Figures over episodes and over the runs of a comparison, and the one interval that all of them have."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,27 +8,14 @@ from scipy import stats
 
 Interval = tuple[float, float]
 
-
-def mean_interval(values: Sequence[float]) -> Interval | None:
-    """A 95% interval for the mean, resampling episodes. None with fewer than two."""
-    episodes = len(values)
-    if episodes < 2:
-        return None
-    # Plain percentiles are too narrow for a few episodes, so widen them as Student's t would.
-    reach = _student_reach(episodes)
-    result = stats.bootstrap(
-        (np.asarray(values, float),),
-        np.mean,
-        method="percentile",
-        confidence_level=min(0.9999, 2 * stats.norm.cdf(reach) - 1),
-        batch=max(1, 2**20 // episodes),
-        rng=np.random.default_rng(0),
-    )
-    return float(result.confidence_interval.low), float(result.confidence_interval.high)
-
-
 Strata = Sequence[Sequence[float]]
 """One score for each run, grouped by environment."""
+
+
+@dataclass(frozen=True)
+class Mean:
+    mean: float
+    ci: Interval | None
 
 
 @dataclass(frozen=True)
@@ -37,51 +24,89 @@ class Estimate:
     ci: Interval | None
 
 
+def interval(value: float, left_out: Sequence[np.ndarray], samples: int, tail: float = 0.025) -> Interval:
+    """Student's t interval on the jackknife's standard error, lengthened on the side to which the samples skew.
+
+    `left_out` has, for each stratum, the figure with each of its samples left out in turn. `samples` is one more
+    than the degrees of freedom, and `tail` the chance of missing on each side. For a mean of symmetric samples, this
+    is the textbook t interval.
+    """
+    pulls = np.concatenate([(each.mean() - each) * np.sqrt(1 - 1 / len(each)) for each in left_out])
+    error = np.linalg.norm(pulls)
+    if not error:
+        return value, value
+    reach = stats.t.isf(tail, samples - 1)
+    # The first Cornish-Fisher term of a t statistic. A few samples may skew either way, so it never shortens a side.
+    lean = np.sum((pulls / error) ** 3) * (2 * reach**2 + 1) / 6
+    return float(value - (reach - min(lean, 0)) * error), float(value + (reach + max(lean, 0)) * error)
+
+
+def pooled_mean(totals: np.ndarray, counts: np.ndarray, tail: float = 0.025) -> Mean:
+    """sum(totals) / sum(counts): a mean over steps, with episodes as the samples. One episode gives no interval."""
+    mean = float(totals.sum() / counts.sum())
+    if len(totals) < 2:
+        return Mean(mean, None)
+    return Mean(mean, interval(mean, [(totals.sum() - totals) / (counts.sum() - counts)], len(totals), tail))
+
+
+def mean_interval(values: Sequence[float], tail: float = 0.025) -> Interval | None:
+    return pooled_mean(np.asarray(values, float), np.ones(len(values)), tail).ci
+
+
+def is_clearly_better(ours: Sequence[float], theirs: Sequence[float], tries: int) -> bool:
+    """From returns on the same seeds, where ours are the best of `tries`.
+
+    The tries share a 5% chance of calling an equal policy better (Bonferroni's correction).
+    """
+    gain = mean_interval(np.subtract(ours, theirs).tolist(), tail=0.05 / tries)
+    return gain is not None and gain[0] > 0
+
+
 def stratified_mean(strata: Strata) -> Estimate:
     """Every environment weighs the same."""
-    return _estimate(strata, lambda *groups: np.mean([group.mean(-1) for group in groups], 0))
+    return _estimate(strata, lambda groups: np.mean([group.mean() for group in groups]))
 
 
 def interquartile_mean(strata: Strata) -> Estimate:
     """The mean of the middle half of all the runs (Agarwal et al. 2021)."""
-    return _estimate(strata, lambda *groups: stats.trim_mean(np.concatenate(groups, -1), 0.25, axis=-1))
+    # Were one fewer trimmed when a run is left out, the extremes would count in the interval and not in the figure.
+    trimmed = sum(map(len, strata)) // 4
+
+    def middle(groups: list[np.ndarray]) -> np.floating:
+        scores = np.sort(np.concatenate(groups))
+        return scores[trimmed : len(scores) - trimmed].mean()
+
+    return _estimate(strata, middle, ignored=2 * trimmed)
 
 
 def probability_of_improvement(ours: Strata, theirs: Strata) -> Estimate:
     """The chance that one of our runs beats one of theirs, on a random environment. A tie counts half."""
 
-    def chance(*groups: np.ndarray) -> np.ndarray:
+    def chance(groups: list[np.ndarray]) -> np.floating:
         pairs = zip(groups[: len(ours)], groups[len(ours) :], strict=True)
-        return np.mean([(np.sign(x[..., :, None] - y[..., None, :]).mean((-2, -1)) + 1) / 2 for x, y in pairs], 0)
+        return np.mean([_share_beaten(own, np.sort(other)) for own, other in pairs])
 
     found = _estimate([*ours, *theirs], chance)
-    # When no runs overlap, every resample agrees, and that says nothing of how sure the figure is.
-    if found.ci is None or found.ci[0] == found.ci[1]:
+    # When no runs overlap, leaving one out changes nothing, and that says nothing of how sure the figure is.
+    if found.ci is None or np.isclose(*found.ci):
         return Estimate(found.value, None)
     return Estimate(found.value, (max(0.0, found.ci[0]), min(1.0, found.ci[1])))
 
 
-def _estimate(strata: Strata, statistic: Callable[..., np.ndarray]) -> Estimate:
-    """With a 95% interval that resamples each stratum on its own, unless one of them has a single run."""
+def _share_beaten(own: np.ndarray, ordered: np.ndarray) -> float:
+    return (ordered.searchsorted(own, "left") + ordered.searchsorted(own, "right")).mean() / (2 * len(ordered))
+
+
+def _estimate(strata: Strata, statistic: Callable[[list[np.ndarray]], np.floating], ignored: int = 0) -> Estimate:
+    """With an interval, unless a stratum has a single run. The statistic leaves out `ignored` of the runs."""
     groups = [np.asarray(stratum, float) for stratum in strata]
-    value, sizes = float(statistic(*groups)), [len(group) for group in groups]
-    if min(sizes) < 2:
+    value = float(statistic(groups))
+    if min(map(len, groups)) < 2:
         return Estimate(value, None)
-    spread = stats.bootstrap(
-        groups,
-        lambda *resampled, axis: statistic(*resampled),
-        n_resamples=2_000,
-        method="percentile",
-        batch=max(1, 2**22 // max(sizes) ** 2),
-        rng=np.random.default_rng(0),
-    ).confidence_interval
-    # A resampled mean never leaves the range of the runs, and with a few runs the truth often does. So the
-    # interval is stretched, not just taken at further percentiles. One stratum may hold all of the variance.
-    stretch = _student_reach(min(sizes)) / stats.norm.ppf(0.975)
-    low, high = (float(value + (end - value) * stretch) for end in spread)
-    return Estimate(value, (low, high))
-
-
-def _student_reach(count: int) -> float:
-    """Half of a 95% Student's t interval, in bootstrap standard errors."""
-    return stats.t.ppf(0.975, count - 1) * np.sqrt(count / (count - 1))
+    left_out = [
+        np.array([statistic([*groups[:at], np.delete(group, run), *groups[at + 1 :]]) for run in range(len(group))])
+        for at, group in enumerate(groups)
+    ]
+    # One stratum may hold all of the variance, so the smallest limits the degrees of freedom.
+    samples = min(*map(len, groups), sum(map(len, groups)) - ignored)
+    return Estimate(value, interval(value, left_out, samples))

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.bias.intervals import Mean
 from harness.bias.steps import Steps
+from harness.statistics import Mean
 
 _BINS = 10
 NEAR = 10

@@ -9,10 +9,9 @@ import numpy as np
 
 from harness.bias import breakdown
 from harness.bias.exact import Exact
-from harness.bias.intervals import Mean
 from harness.bias.steps import TAIL_WEIGHT, Steps, horizon
 from harness.loop import Episode
-from harness.statistics import Interval
+from harness.statistics import Interval, Mean
 
 # As shares of the returns' mean size. The rewards missing from a return's end could fake a bias below the first.
 NEGLIGIBLE, TOLERATED = 2 * TAIL_WEIGHT, 0.05

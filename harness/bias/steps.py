@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from harness.bias.intervals import Mean, pooled_mean
 from harness.loop import Episode
+from harness.statistics import Mean, pooled_mean
 
 # A return counts once the rewards missing from its end would weigh less than this.
 TAIL_WEIGHT = 0.005

@@ -1,6 +1,5 @@
 """What is shown of a comparison."""
 
-import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,6 +11,7 @@ from harness import recording
 from harness.compare.summary import Attempt, Ranking, Standing, Summary
 from harness.recording import Row, Run
 from harness.report import single_run
+from harness.report.amounts import amount, column_exponent, exponent
 from harness.report.content import Line, Panel, Section, Table
 from harness.reproduce.runs import mean_and_error
 from harness.statistics import Estimate
@@ -21,7 +21,7 @@ Recorded = list[tuple[Attempt, Run]]
 
 _METHOD = (
     "A run's score is the mean return of its last policy on {episodes:,} greedy episodes that played no part in "
-    "training. Brackets are 95% bootstrap intervals over runs. IQM is the mean of the middle half. Bias is the Q "
+    "training. Brackets are 95% intervals over runs. IQM is the mean of the middle half. Bias is the Q "
     "estimate less the discounted return. Training is the return of the last 100 training episodes."
 )
 _CAPTION = (
@@ -104,18 +104,15 @@ def _environment(ranking: Ranking, summary: Summary, recorded: Recorded) -> Sect
 def _tables(ranking: Ranking) -> list[Table]:
     """Two, so that each fits in 80 columns."""
 
-    def column(key: str, **style: Any) -> list[str]:
-        return _column([getattr(standing, key) for standing in ranking.algos], **style)
+    def column(title: str, key: str, **style: Any) -> dict[str, list[str]]:
+        return _column(title, [getattr(standing, key) for standing in ranking.algos], **style)
 
     names = {"algorithm": [standing.algo for standing in ranking.algos]}
-    scores = {">runs": list(map(_count, ranking.algos)), ">mean": column("mean"), ">IQM": column("iqm")}
-    others = {">P(beats the first)": column("improvement", digits=2)}
+    scores = {">runs": list(map(_count, ranking.algos))} | column("mean", "mean") | column("IQM", "iqm")
+    others = column("P(beats the first)", "improvement", digits=2)
     if ranking.env is not None:
-        others |= {
-            ">bias": column("bias", signed=True),
-            ">training": column("recent_return"),
-            ">seconds": column("wall_seconds", digits=1),
-        }
+        others |= column("bias", "bias", signed=True) | column("training", "recent_return")
+        others |= column("seconds", "wall_seconds", digits=1)
     return [Table(list(table), list(zip(*table.values(), strict=True))) for table in (names | scores, names | others)]
 
 
@@ -124,21 +121,30 @@ def _count(standing: Standing) -> str:
     return ", ".join([str(standing.done), *missing])
 
 
-def _column(figures: Sequence[Estimate | float | None], digits: int | None = None, signed: bool = False) -> list[str]:
-    """With the same decimals all the way down: by default, three significant digits of the middle value."""
+def _column(
+    title: str, figures: Sequence[Estimate | float | None], digits: int | None = None, signed: bool = False
+) -> dict[str, list[str]]:
+    """With the same decimals all the way down: by default, three significant digits of the middle value.
+
+    Very large or small figures share a power of ten, which the title gives.
+    """
     estimates = [Estimate(figure, None) if isinstance(figure, float | int) else figure for figure in figures]
+    power = 0
     if digits is None:
-        typical = statistics.median_high([abs(estimate.value) for estimate in estimates if estimate] or [0])
-        digits = min(6, max(0, 2 - math.floor(math.log10(typical or 1))))
+        typical = statistics.median_high([abs(each.value) for each in estimates if each and each.value] or [0])
+        power = column_exponent(typical)
+        digits = max(0, 2 - exponent(typical) + power)
 
     def text(value: float, sign: str = "") -> str:
+        value /= 10.0**power
         return format(value, f"{sign}.2g" if abs(value) >= 1e9 else f"{sign}z.{digits}f")
 
     def cell(estimate: Estimate) -> str:
         interval = f" [{', '.join(map(text, estimate.ci))}]" if estimate.ci else ""
         return text(estimate.value, "+" * signed) + interval
 
-    return [cell(estimate) if estimate else "-" for estimate in estimates]
+    heading = f">{title} (x 1e{power})" if power else f">{title}"
+    return {heading: [cell(estimate) if estimate else "-" for estimate in estimates]}
 
 
 def _notes(ranking: Ranking, attempts: Sequence[Attempt], runs: Recorded) -> Iterator[str]:
@@ -193,7 +199,7 @@ def _mean_line(label: str, curves: list[dict[int, Any]], colour: int, dashed: bo
 
 def _runs(attempts: Sequence[Attempt]) -> Table:
     rows = [
-        [row["env"], row["algo"], row["seed"], row["status"], number(row["score"]), number(row["bias"], signed=True)]
+        [row["env"], row["algo"], row["seed"], row["status"], amount(row["score"]), amount(row["bias"], signed=True)]
         for row in map(Attempt.describe, attempts)
     ]
     return Table(["environment", "algorithm", ">seed", "status", ">score", ">bias"], rows)

@@ -8,6 +8,7 @@ import numpy as np
 from rich.console import Console
 from rich.text import Text
 
+from harness.report.amounts import amount, column_exponent, exponent
 from harness.terminal import output, printable
 
 Points = Iterable[tuple[float, float | None]]
@@ -39,7 +40,7 @@ def chart(
     if low == high:
         low, high = low - (abs(low) or 1) / 2, high + (abs(high) or 1) / 2
     levels = np.linspace(high, low, height)
-    ticks = {row: _tick(levels[row], high - low) for row in (0, height // 2, height - 1)}
+    ticks = {row: _tick(levels[row], high - low, max(high, -low)) for row in (0, height // 2, height - 1)}
     margin = max(map(len, ticks.values()))
     width = max(2, min(console.width, _WIDEST) - margin - 2)
 
@@ -56,7 +57,7 @@ def chart(
     for level, row in enumerate(cells):
         lines.append(Text.assemble(f"{ticks.get(level, ''):>{margin}} {'┤' if level in ticks else '│'}", *row))
         lines[-1].rstrip()
-    first, last = _tick(left, math.inf), f"{_tick(right, math.inf)} {x_label}"
+    first, last = f"{left:z,.0f}", f"{right:z,.0f} {x_label}"
     lines.append(Text(f"{'':{margin}} └{'─' * width}"))
     lines.append(Text(f"{'':{margin + 2}}{first}{last:>{max(0, width - len(first))}}"))
     if len(curves) > 1:
@@ -75,10 +76,12 @@ def _by_column(places: np.ndarray, values: np.ndarray) -> Iterable[tuple[int, fl
     return zip(columns.tolist(), np.interp(columns, filled, means).clip(values.min(), values.max()), strict=True)
 
 
-def _tick(value: float, span: float) -> str:
-    """With enough digits to tell apart the ends of `span`."""
-    digits = 0 if span >= 100 else 2 - math.floor(math.log10(span))
-    return f"{value:.3g}" if abs(value) >= 1e13 or digits > 6 else f"{value:z,.{digits}f}"
+def _tick(value: float, span: float, size: float) -> str:
+    """With enough digits to tell apart the ends of `span`, on an axis whose values reach `size`."""
+    if column_exponent(size):
+        # Between ends of opposite signs, rounding leaves the middle a little off zero.
+        return amount(value, span=span / 10) if abs(value) > span / 1000 else "0"
+    return f"{value:z,.{min(9, max(0, 2 - exponent(span)))}f}"
 
 
 def _wrapped(entries: list[Text], indent: int, width: int) -> list[Text]:

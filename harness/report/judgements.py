@@ -6,16 +6,17 @@ from agentd_client import Agent
 from harness.bias import Bias
 from harness.bias.breakdown import NEAR, Origins
 from harness.bias.exact import Exact
-from harness.bias.intervals import Mean
 from harness.bias.measurement import TOLERATED, Verdict
 from harness.bias.streamed import Streamed
 from harness.evaluation import Evaluation
-from harness.statistics import Interval
+from harness.report.amounts import amount, with_interval
+from harness.statistics import Mean
 from harness.terminal import number, output, print_table, say
 
 Row = tuple[str, ...]
 
 _MEAN_COLUMNS = ["", ">mean", ">95% interval"]
+_NO_INTERVAL = "needs 2 episodes"
 
 
 def print_evaluation(result: Evaluation, others: Sequence[str], *, in_full: bool) -> None:
@@ -34,7 +35,7 @@ def print_evaluation(result: Evaluation, others: Sequence[str], *, in_full: bool
         _print_breakdown(result.bias)
     else:
         score = [
-            ("Return", _value(result.mean_return), _interval(result.ci)),
+            ("Return", *_figure(Mean(result.mean_return, result.ci))),
             ("Episode length", number(sum(result.lengths) / episodes, 1), ""),
         ]
         _print_section("", _MEAN_COLUMNS, score + summary(result.bias))
@@ -62,8 +63,8 @@ def summary(bias: Bias) -> list[Row]:
     if bias.mean is None:
         return []
     rows = [
-        ("Q estimate", _value(bias.mean_estimate), ""),
-        (f"Discounted return (gamma {bias.gamma:g})", _value(bias.mean_discounted_return), ""),
+        ("Q estimate", amount(bias.mean_estimate), ""),
+        (f"Discounted return (gamma {bias.gamma:g})", amount(bias.mean_discounted_return), ""),
         ("Bias (estimate - return)", *_signed(Mean(bias.mean, bias.ci))),
     ]
     return rows + ([("Bias / mean size of return", *_percent(bias.normalised, signed=True))] if bias.normalised else [])
@@ -71,7 +72,7 @@ def summary(bias: Bias) -> list[Row]:
 
 def verdict(bias: Bias) -> str:
     if bias.exact:
-        error = _value(bias.exact.along_episodes.policy_error, signed=True)
+        error = amount(bias.exact.along_episodes.policy_error, signed=True)
         evidence = f"By the task's model, its bias is exactly {error}."
     elif bias.verdict is Verdict.CANNOT_TELL:
         evidence = "Longer episodes are needed."
@@ -81,7 +82,7 @@ def verdict(bias: Bias) -> str:
         evidence = f"On average, its estimates are within {TOLERATED:.0%} of its returns."
     else:
         direction = "high" if bias.verdict is Verdict.OVER else "low"
-        evidence = f"On average, its estimates are {_value(abs(bias.mean or 0))} too {direction}."
+        evidence = f"On average, its estimates are {amount(abs(bias.mean or 0))} too {direction}."
     return f"Verdict: {bias.verdict}. {evidence}"
 
 
@@ -97,7 +98,7 @@ def _print_breakdown(bias: Bias) -> None:
     if bias.overestimated_share and bias.origins:
         rows = [
             *summary(bias),
-            ("Spread (standard deviation)", _value(bias.spread), ""),
+            ("Spread (standard deviation)", amount(bias.spread), ""),
             ("Steps overestimated", *_percent(bias.overestimated_share)),
             *((f"Bias of {name}", *_signed(own)) for name, own in bias.estimators.items()),
             *([("Optimistic - pessimistic target", *_signed(bias.target_gap))] if bias.target_gap else []),
@@ -107,7 +108,7 @@ def _print_breakdown(bias: Bias) -> None:
             "Calibration, by decile of the estimate",
             [">estimate", ">return", ">bias", ">95% interval", ">steps"],
             (
-                (_value(row.mean_estimate), _value(row.mean_discounted_return), *_signed(row.bias), f"{row.steps:,}")
+                (amount(row.mean_estimate), amount(row.mean_discounted_return), *_signed(row.bias), f"{row.steps:,}")
                 for row in bias.calibration
             ),
         )
@@ -152,18 +153,13 @@ def _print_exact(exact: Exact) -> None:
     _print_section(
         "Exact, from the task's model",
         ["", ">at the start", ">along episodes", ">all (s, a)"],
-        ((label, *(_value(getattr(each, key), signed=sign) for each in columns)) for label, key, sign in rows),
+        ((label, *(amount(getattr(each, key), signed=sign) for each in columns)) for label, key, sign in rows),
     )
 
 
 def _print_section(title: str, columns: Iterable[str], rows: Iterable[Row]) -> None:
     print_table(title, columns, rows)
     output.print()
-
-
-def _value(value: float | None, *, signed: bool = False) -> str:
-    """With two significant digits or more, since some tasks' values are all small."""
-    return number(value, 3 if 0.01 <= abs(value or 0) < 0.1 else 2, signed=signed)
 
 
 def _reference(name: str, version: int | None) -> str:
@@ -178,14 +174,15 @@ def _span(first: int, last: int) -> str:
     return f"{first:,}" if first == last else f"{first:,}-{last:,}"
 
 
-def _interval(interval: Interval | None, signed: bool = False) -> str:
-    return " to ".join(_value(end, signed=signed) for end in interval) if interval else "needs 2 episodes"
+def _figure(figure: Mean, signed: bool = False) -> Row:
+    mean, interval = with_interval(figure.mean, figure.ci, signed=signed)
+    return mean, interval or _NO_INTERVAL
 
 
 def _signed(figure: Mean) -> Row:
-    return _value(figure.mean, signed=True), _interval(figure.ci, signed=True)
+    return _figure(figure, signed=True)
 
 
 def _percent(figure: Mean, signed: bool = False) -> Row:
     mean, *ends = (f"{number(100 * share, 1, signed=signed)}%" for share in (figure.mean, *(figure.ci or ())))
-    return mean, " to ".join(ends) or _interval(None)
+    return mean, " to ".join(ends) or _NO_INTERVAL

@@ -13,6 +13,7 @@ from rich.text import Text
 from agentd_client import Agent, Stats, Unreachable
 from harness.bias import streamed
 from harness.report import curves, judgements
+from harness.report.amounts import amount
 from harness.terminal import number, output, printable, say
 from harness.training import impossible_values
 
@@ -54,13 +55,13 @@ def follow(agent: Agent, every: float) -> None:
 
 
 def _learning(stats: Stats) -> str:
-    return f"{stats.steps:,} steps  return {number(stats.recent_return)}  Q {number(stats.mean_q)}"
+    return f"{stats.steps:,} steps  return {amount(stats.recent_return)}  Q {amount(stats.mean_q)}"
 
 
 def _playing(greedy: streamed.Streamed) -> str:
     bias = greedy.bias
-    figures = f"Q {number(bias.mean_estimate)}  discounted {number(bias.mean_discounted_return)}"
-    return f"return {number(greedy.mean_return)}  {figures}  bias {number(bias.mean, signed=True)}"
+    figures = f"Q {amount(bias.mean_estimate)}  discounted {amount(bias.mean_discounted_return)}"
+    return f"return {amount(greedy.mean_return)}  {figures}  bias {amount(bias.mean, signed=True)}"
 
 
 def _line(seen: Look) -> str:

@@ -10,6 +10,7 @@ import agentd
 from agentd.hosting.journal import Journal
 from harness import evaluation, workers
 from harness.envs.task import Task
+from harness.statistics import mean_interval
 from known_values import covers_a_planted_five
 from support import command
 
@@ -99,6 +100,22 @@ def test_coverage(benchmark, report, gamma, noise, episodes):
     random = np.random.default_rng(1)
     covered = benchmark.pedantic(lambda: [covers_a_planted_five(random, episodes, gamma, noise) for _ in range(500)])
     report("of 500 intervals", f"{np.mean(covered):.1%}")
+
+
+RETURNS = {
+    "normal": (lambda random, shape: random.normal(size=shape), 0),
+    "exponential": (lambda random, shape: random.exponential(size=shape), 1),
+    "crashing": (lambda random, shape: random.normal(random.random(shape) > 0.2, 0.05), 0.8),
+}
+
+
+@pytest.mark.parametrize("episodes", [2, 3, 4, 5, 10, 20, 50])
+@pytest.mark.parametrize("kind", RETURNS)
+def test_return_coverage(benchmark, report, kind, episodes):
+    draw, truth = RETURNS[kind]
+    samples = draw(np.random.default_rng(1), (4000, episodes))
+    covered = benchmark.pedantic(lambda: [low < truth < high for low, high in map(mean_interval, samples)])
+    report("of 4,000 intervals", f"{np.mean(covered):.1%}")
 
 
 def test_the_cost_of_recording_greedy_steps(race, hopper, monkeypatch):

@@ -3,7 +3,6 @@ import pytest
 
 from harness import bias
 from harness.loop import Episode
-from harness.statistics import mean_interval
 from known_values import covers_a_planted_five
 
 GAMMA, END_CHANCE = 0.99, 0.002
@@ -43,13 +42,6 @@ def test_a_short_limit_that_cannot_be_lifted_means_that_it_cannot_tell():
 def test_undiscounted_returns_need_episodes_that_end():
     assert bias.measure([Episode(0, 9, [1, 1], [2, 1], True)], 1).mean == 0
     assert "cannot tell" in bias.measure([Episode(0, 2, [1, 1], [2, 1], False)], 1).note
-
-
-def test_intervals_cover_the_truth_with_few_episodes():
-    samples = np.random.default_rng(0).normal(size=(300, 10))
-    covered = np.mean([low < 0 < high for low, high in map(mean_interval, samples)])
-    assert 0.92 < covered < 0.98
-    assert mean_interval([1.0]) is None
 
 
 def test_episodes_abandoned_at_random_invent_no_bias():
