@@ -57,9 +57,10 @@ def train(
         outcome = training.train(host, plan, watchers, _stop_on_signals())
         published = host.agent(outcome.agent).info().published is not None
 
+    version = f"@{outcome.better_version.version}" if outcome.better_version else "@latest" * published
     flags = [
         ("--env", task.name),
-        ("--agent", outcome.agent + "@latest" * published),
+        ("--agent", outcome.agent + version),
         *(("--env-arg", item) for item in env_arg or ()),
         ("--max-steps", max_steps),
         ("--server", address) if address else ("--store", store),

@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from agentd_client import Agent, AgentError, Host, InvalidInput, NotFound, Stats
+from agentd_client import Agent, AgentError, AgentInfo, Damaged, Host, InvalidInput, NotFound, Stats
 from agentd_client.defaults import default_algorithm
 from harness import bias, loop
 from harness.envs.task import Environment, Task, slug
 from harness.evaluation import check_fit, environments
+from harness.statistics import is_clearly_better
 
 DEFAULT_STEPS = 100_000
 _REPORT_SECONDS = 0.5
@@ -56,6 +57,15 @@ class Checkup:
 
 
 @dataclass(frozen=True)
+class BetterVersion:
+    """An earlier version that clearly beat the last one, on the evaluations' episodes."""
+
+    version: int
+    mean_return: float
+    last_mean_return: float
+
+
+@dataclass(frozen=True)
 class Outcome:
     agent: str
     version: int | None
@@ -69,6 +79,7 @@ class Outcome:
     choice_run_length: float | None
     warning: str | None
     evaluations: list[Checkup]
+    better_version: BetterVersion | None
     interrupted: bool
     repeatable: bool
 
@@ -99,7 +110,7 @@ def train(host: Host, plan: Plan, watchers: Sequence[Watcher], should_stop: Call
         short, tuned = plan.task.short, agent.spec.recipe == "tuned"
         count = plan.envs or (short.envs if short and tuned else 1)
         with environments(plan.task, count - len(envs)) as others:
-            return _Run(agent, plan, goal, watchers, should_stop).run(envs + others)
+            return _Run(host, agent, plan, goal, watchers, should_stop).run(envs + others)
 
 
 def create(host: Host, plan: Plan, name: str, env: Environment) -> Agent:
@@ -113,10 +124,11 @@ def create(host: Host, plan: Plan, name: str, env: Environment) -> Agent:
 
 def impossible_values(steps: float, mean_q: float | None, value_bound: float | None) -> str | None:
     """A warning, if the estimates are past what the rewards seen could ever add up to."""
-    if mean_q is None or value_bound is None:
+    # Until a reward has been seen, nothing says what size a value should have.
+    if mean_q is None or not value_bound:
         return None
-    # Right values may sit at the bound and jitter around it. While it is 0, they are only their random start.
-    if abs(mean_q) <= (1.05 * value_bound or 1):
+    # Right values may sit at the bound and jitter around it.
+    if abs(mean_q) <= 1.05 * value_bound:
         return None
     return (
         f"at step {steps:,.0f} the mean Q was {mean_q:,.4g}, but the rewards seen could never add up to more than "
@@ -178,14 +190,21 @@ def _check_agreement(agent: Agent, plan: Plan) -> None:
 
 class _Run:
     def __init__(
-        self, agent: Agent, plan: Plan, goal: int, watchers: Sequence[Watcher], should_stop: Callable[[], bool]
+        self,
+        host: Host,
+        agent: Agent,
+        plan: Plan,
+        goal: int,
+        watchers: Sequence[Watcher],
+        should_stop: Callable[[], bool],
     ) -> None:
-        self._agent, self._plan, self._goal = agent, plan, goal
+        self._host, self._agent, self._plan, self._goal = host, agent, plan, goal
         self._watchers, self._should_stop = watchers, should_stop
         self._first = agent.stats().steps
         self._taken, self._seconds = 0, 0.0
         self._checkups: list[Checkup] = []
-        self._warning: str | None = None
+        self._returns: dict[int, list[float]] = {}
+        self._suspects: list[Stats] = []
 
     def run(self, envs: list[Environment]) -> Outcome:
         agent, remaining = self._agent, self._goal - self._first
@@ -212,8 +231,9 @@ class _Run:
             recent_return=info.stats.recent_return,
             optimistic_share=info.stats.optimistic_share,
             choice_run_length=info.stats.choice_run_length,
-            warning=self._warning,
+            warning=self._warning(info.stats.value_bound),
             evaluations=self._checkups,
+            better_version=self._better_version(info),
             interrupted=self._taken < remaining,
             repeatable=envs[0].is_repeatable,
         )
@@ -257,18 +277,44 @@ class _Run:
         stats = self._agent.stats()
         for watcher in self._watchers:
             watcher.sampled(stats)
-        if not self._warning and (warning := impossible_values(stats.steps, stats.mean_q, stats.value_bound)):
-            self._warning = warning
-            for watcher in self._watchers:
-                watcher.warned(warning)
+        if warning := impossible_values(stats.steps, stats.mean_q, stats.value_bound):
+            if not self._suspects:
+                for watcher in self._watchers:
+                    watcher.warned(warning)
+            self._suspects.append(stats)
+
+    def _warning(self, value_bound: float | None) -> str | None:
+        """The first that still holds, since a larger reward may have come later."""
+        warnings = (impossible_values(stats.steps, stats.mean_q, value_bound) for stats in self._suspects)
+        return next(filter(None, warnings), None)
+
+    def _better_version(self, info: AgentInfo) -> BetterVersion | None:
+        """Only the best version can be it, since the store prunes the other evaluated ones."""
+        if info.version is None or info.best is None or info.best == info.version:
+            return None
+        try:
+            best, last = self._returns_of(info.best), self._returns_of(info.version)
+        except (Damaged, NotFound):
+            return None
+        # Version 0 is untrained. Any other, also from before a resume, may have had its chance to be lucky.
+        if not (best and last and is_clearly_better(best, last, tries=max(1, info.version - 1))):
+            return None
+        return BetterVersion(info.best, statistics.fmean(best), statistics.fmean(last))
+
+    def _returns_of(self, version: int) -> list[float]:
+        """A version that an earlier command saved plays the evaluations' episodes again."""
+        if version in self._returns:
+            return self._returns[version]
+        return [episode.score for episode in self._play(self._host.agent(f"{self._agent.name}@{version}"))]
 
     def _save(self, prunable: bool) -> None:
-        episodes = self._play()
+        episodes = self._play(self._agent)
         if not episodes:
             self._agent.save(prunable=prunable)
             return
         score, settings = statistics.fmean(episode.score for episode in episodes), self._agent.spec.settings
         version = self._agent.save(score=score, prunable=prunable)
+        self._returns[version] = [episode.score for episode in episodes]
         found = bias.measure(episodes, settings["gamma"], clipped=settings.get("clip_rewards", False))
         steps = self._first + self._taken
         checkup = Checkup(steps, score, version, found.mean_estimate, found.mean_discounted_return, found.mean)
@@ -276,9 +322,9 @@ class _Run:
         for watcher in self._watchers:
             watcher.evaluated(checkup)
 
-    def _play(self) -> list[loop.Episode]:
+    def _play(self, agent: Agent) -> list[loop.Episode]:
         """On environments of its own, so that training goes on exactly as it would without this."""
-        agent, task, count = self._agent, self._plan.task, self._plan.evaluation_episodes
+        task, count = self._plan.task, self._plan.evaluation_episodes
         if not count or self._should_stop():
             return []
         seeds = [loop.episode_seed(loop.Purpose.SELECTION, agent.spec.seed, index) for index in range(count)]
@@ -291,7 +337,7 @@ class _Run:
                 episodes.append(episode)
                 if self._should_stop():
                     return []
-        return episodes
+        return sorted(episodes, key=lambda episode: episode.index)
 
 
 def _every(period: int, start: int) -> Callable[[int], bool]:

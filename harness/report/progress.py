@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Self
 
+from gymnasium.spaces import Box
 from rich.console import Group
 from rich.live import Live
 from rich.progress import Progress
@@ -14,7 +15,9 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from agentd_client import Agent, Stats
-from harness.terminal import messages, number, say
+from agentd_client.records import AgentSpec
+from harness.report.amounts import amount
+from harness.terminal import messages, say
 from harness.training import Checkup, Watcher
 
 _LOG_SECONDS = 10
@@ -32,6 +35,19 @@ def unseeded_note(env: str) -> str:
     return f"note: {env} is not known to obey seeds, so the same command may give other results"
 
 
+def channels_note(spec: AgentSpec) -> str | None:
+    """How a three-dimensional observation is read, since its shape alone cannot say."""
+    space, side = spec.observation_space, spec.settings.get("channels")
+    if not (isinstance(space, Box) and len(space.shape) == 3 and side in ("first", "last")):
+        return None
+    height, width, channels = space.shape if side == "last" else (*space.shape[1:], space.shape[0])
+    other = "first" if side == "last" else "last"
+    return (
+        f"Observations are read as a {height}x{width} grid with {channels} channel{'s' * (channels != 1)}, {side}. "
+        f"If that is wrong, train a new agent with --set channels={other}."
+    )
+
+
 class TrainingProgress(Watcher):
     def __init__(self) -> None:
         self._live = Live(console=messages, auto_refresh=False, transient=True)
@@ -47,6 +63,8 @@ class TrainingProgress(Watcher):
         self._goal = goal
         if steps >= goal:
             return say(f"{agent.name} already has {steps:,} steps; raise --steps to train it further")
+        if reading := channels_note(agent.spec):
+            say(reading)
         verb = f"Resuming {agent.name} at step {steps:,}" if steps else f"Training {agent.name}"
         say(f"{verb} ({agent.spec.algorithm}, {agent.spec.recipe} recipe), up to {goal:,} steps. Ctrl-C saves.")
         if messages.is_terminal:
@@ -57,7 +75,7 @@ class TrainingProgress(Watcher):
             timedelta(seconds=round(max(0, self._goal - stats.steps) / steps_per_second)) if steps_per_second else "?"
         )
         pace = f"{stats.steps:,}/{self._goal:,} steps  {steps_per_second:,.0f} steps/s  {left} left"
-        learning = f"return {number(stats.recent_return)}  Q {number(stats.mean_q)}"
+        learning = f"return {amount(stats.recent_return)}  Q {amount(stats.mean_q)}"
         if stats.optimistic_share is not None:
             learning += f"  optimistic {stats.optimistic_share:.0%}"
         if stats.choice_run_length is not None:
@@ -71,9 +89,9 @@ class TrainingProgress(Watcher):
             say(f"{pace}  {learning}")
 
     def evaluated(self, checkup: Checkup) -> None:
-        line = f"step {checkup.steps:,}: evaluation {number(checkup.mean_return)}"
+        line = f"step {checkup.steps:,}: evaluation {amount(checkup.mean_return)}"
         if checkup.bias is not None:
-            line += f", Q {number(checkup.mean_estimate)} for {number(checkup.mean_discounted_return)} measured"
+            line += f", Q {amount(checkup.mean_estimate)} for {amount(checkup.mean_discounted_return)} measured"
         say(f"{line}, saved as version {checkup.version}")
 
     def warned(self, warning: str) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harness import recording
 from harness.recording import Row, Run
+from harness.report.amounts import amount
 from harness.report.content import Line, Panel, Section, Table, print_panels
 from harness.terminal import number, output, print_table, printable, say
 from harness.training import Outcome, impossible_values
@@ -34,7 +35,13 @@ def print_training(outcome: Outcome, folder: Path | None, eval_command: str) -> 
     if folder:
         output.print("For a page with its settings and curves:")
         say(f"  harness report {shlex.quote(str(folder))}", output)
-    output.print("To score it:")
+    if better := outcome.better_version:
+        gain = better.mean_return - better.last_mean_return
+        best, last = amount(better.mean_return, span=gain), amount(better.last_mean_return, span=gain)
+        output.print(
+            f"Version {better.version} scored clearly better than the last on the same episodes: {best} against {last}."
+        )
+    output.print(f"To score {f'version {better.version}' if better else 'it'}:")
     say(f"  {eval_command}", output)
 
 
@@ -68,19 +75,21 @@ def sections(run: Run) -> list[Section]:
 
 
 def first_warning(run: Run) -> str | None:
-    warnings = (impossible_values(row["steps"], row["mean_q"], row["value_bound"]) for row in run.progress)
+    """Judged by all the rewards of the run, since a larger one may come late and show that a value was possible."""
+    bound = max((row["value_bound"] or 0 for row in run.progress), default=0)
+    warnings = (impossible_values(row["steps"], row["mean_q"], row["value_bound"] and bound) for row in run.progress)
     return next(filter(None, warnings), None)
 
 
 def _measures(last: Row, evaluations: Sequence[Row]) -> list[tuple[str, str]]:
-    rows = [("Return, last 100 episodes", number(last["recent_return"]))]
+    rows = [("Return, last 100 episodes", amount(last["recent_return"]))]
     if evaluations:
         final, best = evaluations[-1], max(evaluations, key=lambda row: (row["mean_return"], row["version"]))
-        rows.append(("Last evaluation", number(final["mean_return"])))
+        rows.append(("Last evaluation", amount(final["mean_return"])))
         if final["bias"] is not None:
-            rows.append(("  its Q estimate", number(final["mean_estimate"])))
-            rows.append(("  its discounted return", number(final["mean_discounted_return"])))
-        rows.append((f"Best evaluation (version {best['version']})", number(best["mean_return"])))
+            rows.append(("  its Q estimate", amount(final["mean_estimate"])))
+            rows.append(("  its discounted return", amount(final["mean_discounted_return"])))
+        rows.append((f"Best evaluation (version {best['version']})", amount(best["mean_return"])))
     if last["optimistic_share"] is not None:
         rows.append((SHARE, f"{last['optimistic_share']:.0%}"))
     if last["choice_run_length"] is not None:

@@ -42,12 +42,10 @@ def test_only_impossible_values_are_warned_of(host, name, tmp_path):
     wild = {"initial_deviation": 1e4, "learning_rate": 0.01}
     assert "could never add up" in train(host, tmp_path / "wild", agent=name, steps=50, settings=wild).warning
     assert train(host, tmp_path / "sane", agent=f"{name}-sane", steps=50).warning is None
-    assert [bool(training.impossible_values(1, *pair)) for pair in [(-200, 100), (101, 100), (0.1, 0), (9, 0)]] == [
-        True,
-        False,
-        False,
-        True,
-    ]
+    for unit in (1e-6, 1, 1e6):
+        pairs = (-200, 100), (101, 100), (0.1, 0), (9, 0)
+        warned = [bool(training.impossible_values(1, mean_q * unit, bound * unit)) for mean_q, bound in pairs]
+        assert warned == [True, False, False, False]
 
 
 def test_a_resume_after_a_crash_forgets_the_steps_that_were_lost(tmp_path):
