@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from agentd import algorithms
+from agentd.learners.tabular.averages import Averages
 from agentd.learners.tabular.compiling import compiled, unsigned
 from agentd.learners.tabular.rules import argmax
 from agentd.learners.tabular.steps import Method, Tables, choose, learn
@@ -70,10 +71,11 @@ class Simulation:
         model, blueprint = self._model, self._blueprint
         states, actions = model.next_state.shape
         tables = Tables.fresh(states, blueprint.members, actions, blueprint.settings, agent_seed)
+        averages = Averages.fresh(states, blueprint.members, actions, blueprint.settings)
         # The draws of a Gymnasium environment that was reset with this seed.
         generator = np.random.default_rng(environment_seed)
         luck = (generator.standard_normal if model.is_noisy else generator.random)(marks[-1])
-        _run(tables, self._method, *model, luck, marks, out)
+        _run(tables, averages, self._method, *model, luck, marks, out)
 
 
 def _cores() -> int:
@@ -83,6 +85,7 @@ def _cores() -> int:
 @compiled
 def _run(
     tables: Tables,
+    averages: Averages | None,
     method: Method,
     next_state: np.ndarray,
     ends: np.ndarray,
@@ -94,13 +97,15 @@ def _run(
     out: np.ndarray,
 ) -> None:
     state, taken, first_actions, collected = unsigned(0), 0, 0, 0.0
+    preferences = tables.mean if averages is None else averages.horizons
     for place, mark in enumerate(marks):
         for step in range(taken, mark):
-            action = choose(tables, method, state, tables.mean[state])
+            action = choose(tables, method, state, tables.mean[state], preferences[state])
             won = unsigned(luck[step] < chance[state, action])
             reward = luck[step] if is_noisy else rewards[state, action, won]
             ahead, ended = unsigned(next_state[state, action]), ends[state, action]
-            learn(tables, method, state, action, reward, ahead, ended, tables.values[ahead], tables.previous[ahead])
+            values, previous = tables.values[ahead], tables.previous[ahead]
+            learn(tables, averages, method, state, action, reward, ahead, ended, values, previous)
             state = unsigned(0) if ended else ahead
             first_actions += action == 0
             collected += reward

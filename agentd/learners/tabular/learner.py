@@ -2,6 +2,7 @@
 
 import copy
 import math
+import operator
 from typing import Any, Self
 
 import numpy as np
@@ -11,10 +12,13 @@ from agentd.learners.actions import Choices, legal_only
 from agentd.learners.base import Appraisal, Arrays, Blueprint, Learner, Policy, Saved, Transitions, copy_into, numbered
 from agentd.learners.diagnostics import widen_value_bound, with_run_length
 from agentd.learners.tabular import steps
+from agentd.learners.tabular.averages import Averages
 from agentd.learners.tabular.steps import Method, Tables
 from agentd_client.layout import FLOAT32_MAX, Layout, Observations
 
 _DIAGNOSTICS_WEIGHT = 0.001
+# An imported file may hold any number, and compiled code looks step sizes up by count without checking.
+_MOST_TRIES = 10**12
 
 
 class States:
@@ -38,6 +42,9 @@ class TablePolicy(Policy):
     def __init__(self, blueprint: Blueprint, device: object) -> None:
         self.states, self.codec = States(blueprint.observation_space), Choices(blueprint.action_space)
         self.table = np.zeros((self.states.count, self.codec.count))
+        # What each value rests on, so that an exported one can learn on: a table's tries, their mean reward, and
+        # how many of them did not terminate.
+        self.evidence = np.zeros((*self.table.shape, 3))
         self.cost = self.codec.count
         self.alternates, self._count = blueprint.rule.pessimistic is not None, blueprint.members
         self.members: np.ndarray | None = None  # [states, members, actions], where there are several
@@ -63,11 +70,13 @@ class TablePolicy(Policy):
 
     def snapshot(self) -> Self:
         twin = copy.copy(self)
-        twin.table, twin.members = self.table.copy(), copy.copy(self.members)
+        twin.table, twin.evidence, twin.members = self.table.copy(), self.evidence.copy(), copy.copy(self.members)
         return twin
 
     def arrays(self) -> Arrays:
-        return {"q": self.table} | ({} if self.members is None else {"members": self.members})
+        return {"q": self.table, "evidence": self.evidence} | (
+            {} if self.members is None else {"members": self.members}
+        )
 
     def load(self, saved: Saved) -> None:
         """A version need not hold the separate tables."""
@@ -92,6 +101,7 @@ class TabularLearner(Learner):
         self._method = Method.of(blueprint.rule, blueprint.settings)
         states, actions = self.policy.table.shape
         self.tables = Tables.fresh(states, blueprint.members, actions, blueprint.settings, blueprint.seed)
+        self.averages = Averages.fresh(states, blueprint.members, actions, blueprint.settings)
         self.policy.table = self.tables.mean
         self.policy.members = self.tables.values if blueprint.members > 1 else None
         self._recent: dict[str, float] = {}
@@ -99,21 +109,27 @@ class TabularLearner(Learner):
         self._announced = False
         # So that no client's step waits for the compiler.
         scratch = Tables.fresh(1, blueprint.members, 1, blueprint.settings, 0)
-        steps.choose(scratch, self._method, 0, scratch.mean[0])
-        steps.learn(scratch, self._method, 0, 0, 0.0, 0, False, scratch.values[0], scratch.previous[0])
+        averages = Averages.fresh(1, blueprint.members, 1, blueprint.settings)
+        steps.choose(scratch, self._method, 0, scratch.mean[0], scratch.mean[0])
+        steps.learn(scratch, averages, self._method, 0, 0, 0.0, 0, False, scratch.values[0], scratch.previous[0])
 
     @classmethod
     def memory(cls, blueprint: Blueprint) -> tuple[int, int]:
         states, actions = States(blueprint.observation_space).count, Choices(blueprint.action_space).count
-        policy = 8 * states * actions * (1 + blueprint.members * (blueprint.members > 1))
+        policy = 8 * states * actions * (4 + blueprint.members * (blueprint.members > 1))
+        evidence, shape = 24 * states * actions, (states, blueprint.members, actions)
+        live = Tables.size(*shape) + Averages.size(*shape) * blueprint.settings.averaging + evidence
         # Background pacing holds up to two snapshots.
-        return policy, Tables.size(states, blueprint.members, actions) + 2 * policy
+        return policy, live + 2 * policy
 
     def explore(self, policy: TablePolicy, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
         choices = []
         for row, state in enumerate(policy.states.number(observations).tolist()):
             legal = np.arange(policy.codec.count) if masks is None else np.flatnonzero(masks[row])
-            choices.append(legal[steps.choose(self.tables, self._method, state, policy.table[state, legal])])
+            values = policy.table[state, legal]
+            # Of equally good actions, one that is untried, or that keeps the episode going, may find the most.
+            preferences = self.averages.horizons[state, legal] if self.averages else values
+            choices.append(legal[steps.choose(self.tables, self._method, state, values, preferences)])
         return policy.codec.to_environment(np.array(choices))
 
     def observe(self, transitions: Transitions) -> int:
@@ -130,7 +146,8 @@ class TabularLearner(Learner):
             ahead = [tables.values[next_state], tables.previous[next_state]]
             if masks is not None and not terminated:
                 ahead = [array.compress(masks[row], axis=1) for array in ahead]
-            optimistic = steps.learn(tables, self._method, *transition, *ahead)
+            optimistic = steps.learn(tables, self.averages, self._method, *transition, *ahead)
+            self._note_evidence(state, action)
             self.updates += 1
             self._track("mean_q", tables.mean.item(state, action))
             widen_value_bound(self._recent, abs(reward), self._method.gamma)
@@ -146,6 +163,13 @@ class TabularLearner(Learner):
     def update(self, times: int = 1) -> None:
         self._announced = False
 
+    def _note_evidence(self, state: int, action: int) -> None:
+        counts, reward, continued = self.tables.counts[state, :, action].tolist(), 0.0, 0
+        if self.averages:
+            reward = sum(map(operator.mul, counts, self.averages.rewards[state, :, action].tolist())) / sum(counts)
+            continued = sum(self.averages.continued[state, :, action].tolist())
+        self.policy.evidence[state, action] = sum(counts) / len(counts), reward, continued / len(counts)
+
     def _track(self, name: str, value: float) -> None:
         mean = self._recent.get(name, value)
         self._recent[name] = mean + max(_DIAGNOSTICS_WEIGHT, 1 / self.updates) * (value - mean)
@@ -154,19 +178,27 @@ class TabularLearner(Learner):
         return with_run_length(self._recent, self.updates)
 
     def _arrays(self) -> Arrays:
-        return {f"tables.{name}": array for name, array in self.tables._asdict().items() if name != "mean"}
+        arrays = {f"tables.{name}": array for name, array in self.tables._asdict().items() if name != "mean"}
+        if self.averages:
+            arrays |= {f"averages.{name}": array for name, array in self.averages._asdict().items()}
+        return arrays
 
     def state(self) -> tuple[Arrays, dict[str, Any]]:
         return self._arrays(), {"recent": dict(self._recent), "last_choice": self._last_choice}
 
     def restore(self, arrays: Saved, values: dict[str, Any]) -> None:
-        self._recent, self._last_choice = dict(values["recent"]), values.get("last_choice")
+        self._recent, self._last_choice = dict(values["recent"]), values["last_choice"]
         copy_into(self._arrays(), arrays)
 
     def adopt(self, policy_arrays: Saved, steps: int, updates: int) -> None:
-        tables, first = self.tables, self.tables.mean.copy()
-        copy_into({"q": tables.mean}, policy_arrays)
+        tables, evidence, first = self.tables, self.policy.evidence, self.tables.mean.copy()
+        copy_into({"q": tables.mean, "evidence": evidence}, policy_arrays)
         self.steps, self.updates, tables.updates[0] = steps, updates, updates
         # An agent that was only just created keeps its independent first tables.
         if not np.array_equal(first, tables.mean):
             tables.values[:] = tables.previous[:] = tables.mean[:, None]
+        tries, rewards, continued = np.moveaxis(evidence, 2, 0)[:, :, None]
+        tables.counts[:] = np.ceil(tries).clip(0, _MOST_TRIES)
+        tables.visits[:] = tables.counts.sum((1, 2))
+        if self.averages:
+            self.averages.adopt(tables.values, tables.counts, rewards, np.ceil(continued), self._method.gamma)

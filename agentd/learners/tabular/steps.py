@@ -7,6 +7,7 @@ import numpy as np
 
 from agentd import targets
 from agentd.learners.rules import Rule
+from agentd.learners.tabular.averages import Averages, fence, record, value_of
 from agentd.learners.tabular.compiling import compiled, inlined, unsigned
 from agentd.learners.tabular.draws import below, below_sigmoid, uniform
 from agentd.learners.tabular.rules import Lookahead, argmax, total, value_by
@@ -29,7 +30,9 @@ class Method(NamedTuple):
     adaptive: bool
     adapts_subset: bool
     counts_visits: bool
+    breaks_ties: bool
     decay: np.ndarray
+    normalise_rewards: bool
     gamma: float
     tau: float
     m: int
@@ -47,7 +50,7 @@ class Method(NamedTuple):
     def of(cls, rule: Rule, settings: TabularSettings) -> Self:
         pessimistic = _NONE if rule.pessimistic is None else rule.pessimistic
         plain = {name: cls.__annotations__[name](value) for name, value in settings if name in cls._fields}
-        flags = rule.adaptive, rule.adapts_subset, settings.clock == "visits"
+        flags = rule.adaptive, rule.adapts_subset, settings.clock == "visits", settings.initial_deviation == 0
         return cls(rule.value, pessimistic, *flags, _decay(settings.rate_exponent), **plain)
 
 
@@ -68,6 +71,7 @@ class Tables(NamedTuple):
     updates: np.ndarray
     subset: np.ndarray
     probe: np.ndarray  # see `_measure_error`
+    reward_sizes: np.ndarray  # the largest and the second largest
     exploring: np.ndarray
     learning: np.ndarray
 
@@ -86,6 +90,7 @@ class Tables(NamedTuple):
             updates=np.zeros(1, np.int64),
             subset=np.array([settings.subset]),
             probe=np.zeros(3),
+            reward_sizes=np.zeros(2),
             exploring=exploring,
             learning=learning,
         )
@@ -97,20 +102,32 @@ class Tables(NamedTuple):
 
 
 @compiled
-def choose(tables: Tables, method: Method, state: int, values: np.ndarray) -> int:
-    """An epsilon-greedy index into `values`, the legal actions' estimates in `state`."""
+def choose(tables: Tables, method: Method, state: int, values: np.ndarray, preferences: np.ndarray) -> int:
+    """An epsilon-greedy index into `values`, the legal actions' estimates in `state`. `preferences` settle ties."""
     visits, coin = tables.visits[unsigned(state)] + 1, uniform(tables.exploring)
     # The paper's exponent is the usual one, and a power costs as much as the rest of the choice.
     rare = coin * coin * visits < 1 if method.epsilon_exponent == 0.5 else coin < visits**-method.epsilon_exponent
     early = (1 - coin) * method.exploration_steps > (1 - method.final_epsilon) * tables.updates[0]
     if rare or early or coin < method.final_epsilon:
         return unsigned(below(tables.exploring, len(values)))
-    return argmax(values)
+    return _any_best(values, preferences, tables.exploring) if method.breaks_ties else argmax(values)
+
+
+@inlined
+def _any_best(values: np.ndarray, preferences: np.ndarray, random: np.ndarray) -> int:
+    """Values that start at 0 stay equal until a reward is found, and always taking the first would not search."""
+    best, ties = argmax(values), 1
+    for action in range(best + unsigned(1), unsigned(len(values))):
+        if values[action] == values[best] and preferences[action] >= preferences[best]:
+            ties = ties + 1 if preferences[action] == preferences[best] else 1
+            best = best if below(random, ties) else action
+    return best
 
 
 @compiled
 def learn(
     tables: Tables,
+    averages: Averages | None,
     method: Method,
     state: int,
     action: int,
@@ -123,6 +140,7 @@ def learn(
     """Updates one random table. Returns whether the target was the rule's first, optimistic one.
 
     The last two arguments are the legal actions' columns of `values` and `previous` in `next_state`.
+    With and without `averages`, it is compiled apart, so that neither kind of update pays for the other.
     """
     members, random = len(tables.order), tables.learning
     # One draw serves twice: its whole part picks the table, and its fraction is independent of that.
@@ -130,35 +148,75 @@ def learn(
     state, action, member = unsigned(state), unsigned(action), unsigned(int(draw))
     estimate, count = tables.values[state, member, action], tables.counts[state, member, action]
     discount = 0.0 if terminated else method.gamma
-    best, subset, knobs = argmax(next_values[member]), tables.subset[0], (method.tau, method.beta, method.c)
-    at = Lookahead(next_values, next_previous, member, best, subset, tables.order, random, *knobs)
+    tau, c, sizes = method.tau, method.c, tables.reward_sizes
+    if method.normalise_rewards or averages is not None:
+        sizes[0], sizes[1] = max(sizes[0], abs(reward)), max(sizes[1], min(sizes[0], abs(reward)))
+    if method.normalise_rewards and sizes[0]:
+        # The largest may be a glitch. A mean would follow small step costs, and make Eq. 6 too sharp to learn a goal.
+        unit = sizes[1] if sizes[1] else sizes[0]
+        tau, c = tau / unit, c * unit
+    best, subset = argmax(next_values[member]), tables.subset[0]
+    at = Lookahead(next_values, next_previous, member, best, subset, tables.order, random, tau, method.beta, c)
+    # Eq. 6 compares errors in V alone where that is averaged apart: a lucky reward must not choose its own target.
+    paid, expected = reward, estimate
+    if averages is not None:
+        paid, expected = 0.0, discount * averages.ahead[state, member, action]
 
     optimistic = True
     if method.pessimistic != _NONE and not method.adaptive:
         optimistic = _optimistic_turn(count if method.counts_visits else tables.updates[0], method.m, method.n)
-    error = reward + discount * value_by(method.value if optimistic else method.pessimistic, at) - estimate
+    value = value_by(method.value if optimistic else method.pessimistic, at)
+    error = paid + discount * value - expected
     if method.adaptive:
-        low = reward + discount * value_by(method.pessimistic, at) - estimate
-        optimistic = below_sigmoid(draw - int(draw), method.tau * (abs(low) - abs(error)))  # Eq. 6
+        low_value = value_by(method.pessimistic, at)
+        low = paid + discount * low_value - expected
+        optimistic = below_sigmoid(draw - int(draw), tau * (abs(low) - abs(error)))  # Eq. 6
         # A branch here would be mispredicted half the time.
         error = optimistic * error + (not optimistic) * low
+        value = value if optimistic else low_value
     if method.adapts_subset:
-        _measure_error(tables, method, state, action, reward, next_state, discount)
+        _measure_error(tables, c, state, action, reward, next_state, discount)
 
-    decay = method.decay[unsigned(count)] if count < _LISTED_RATES else (count + 1) ** -method.rate_exponent
-    rate = max(method.final_learning_rate, method.learning_rate * decay)
+    entry = state, member, action
+    if averages is None:
+        tables.counts[entry] = count + 1
+        decay = method.decay[unsigned(count)] if count < _LISTED_RATES else (count + 1) ** -method.rate_exponent
+        _store(tables, entry, estimate + max(method.final_learning_rate, method.learning_rate * decay) * error)
+    else:
+        fenced, earlier, owed = fence(averages, entry, reward, sizes[1])
+        if owed:
+            averages.rewards[earlier] += owed / tables.counts[earlier]
+            _recompute(tables, averages, earlier, method.gamma)
+        tables.counts[entry] = count + 1
+        record(averages, tables.counts, entry, fenced, value, next_state, discount)
+        _recompute(tables, averages, entry, method.gamma)
     tables.previous[state, member, action] = estimate
-    tables.values[state, member, action] = estimate + rate * error
-    tables.mean[state, action] = total(tables.values[state], action) * (1 / members)
-    tables.counts[state, member, action] = count + 1
     tables.visits[state] += 1
     tables.updates[0] += 1
     return optimistic
 
 
 @inlined
+def _recompute(tables: Tables, averages: Averages, entry: tuple, gamma: float) -> None:
+    state, _, action = entry
+    value = value_of(averages, entry, tables.counts[entry], gamma)
+    # A table that has no try of its own borrows the value. Else it would pick, at 0, what another knows to be ruinous.
+    for member in range(len(tables.order)):
+        if not tables.counts[state, member, action]:
+            tables.values[state, member, action] = value
+    _store(tables, entry, value)
+
+
+@inlined
+def _store(tables: Tables, entry: tuple, value: float) -> None:
+    state, _, action = entry
+    tables.values[entry] = value
+    tables.mean[state, action] = total(tables.values[state], action) * (1 / len(tables.order))
+
+
+@inlined
 def _measure_error(
-    tables: Tables, method: Method, state: int, action: int, reward: float, next_state: int, discount: float
+    tables: Tables, tolerance: float, state: int, action: int, reward: float, next_state: int, discount: float
 ) -> None:
     """AdaEQ: compares one estimate with the return that follows it, then redraws the subset's size.
 
@@ -172,6 +230,6 @@ def _measure_error(
         return
     error, weight = error - weight * reward, weight * discount
     if weight < _TAIL_WEIGHT:
-        fewest, most = _next_subsets(tables.subset[0], len(tables.order), error > method.c)
+        fewest, most = _next_subsets(tables.subset[0], len(tables.order), error > tolerance)
         tables.subset[0], weight = fewest + below(tables.learning, most - fewest + 1), 0.0
     tables.probe[0], tables.probe[1], tables.probe[2] = error, weight, next_state

@@ -59,6 +59,11 @@ def test_they_agree_on_each_task_and_transport(create, make):
     check_agreement(create, "adaaq", make(), tau=2)
 
 
+@embedded
+def test_they_agree_when_averaging(create):
+    check_agreement(create, "adaaq", Gridworld(3), averaging=True, normalise_rewards=True, initial_deviation=0)
+
+
 def test_runs_do_not_depend_on_the_number_of_threads():
     simulation, seeds = Simulation("adaaq", {}, Roulette().model), [(run, run + 1000) for run in range(250)]
     one, three = (simulation.run([0, 100], seeds, threads=threads) for threads in (1, 3))
@@ -194,7 +199,7 @@ def test_adaeq_sizes_its_subset_by_its_measured_error(reward, expected):
 def test_the_stated_memory_covers_the_tables():
     _, learner_type, blueprint = resolve(AgentSpec("redq-q", Discrete(5000), Discrete(6)))
     learner = learner_type(blueprint, None)
-    held = sum(array.nbytes for array in learner.tables)
+    held = sum(array.nbytes for array in (*learner.tables, *learner.averages, learner.policy.evidence))
     snapshot = sum(array.nbytes for array in learner.policy.snapshot().arrays().values())
     assert learner_type.memory(blueprint) == (snapshot, pytest.approx(held + 2 * snapshot, rel=0.001))
 
