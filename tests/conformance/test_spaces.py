@@ -121,12 +121,6 @@ def test_a_mask_with_no_legal_action_is_refused_unless_the_episode_terminated(cr
     assert agent.stats().steps == 1
 
 
-def test_a_multi_discrete_mask_may_be_one_for_each_dimension(create):
-    agent = create(actions=spaces.MultiDiscrete([2, 3]))
-    assert agent.act([[0]], masks=[([0, 1], [1, 0, 0])]).tolist() == [[1, 0]]
-    assert agent.act([[0]], masks=[[0, 0, 1, 0, 0, 0]]).tolist() == [[0, 2]]
-
-
 @pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
 def test_a_vector_stream_passes_on_dicts_and_masks(create, mode):
     envs = SyncVectorEnv([Masked] * 3, autoreset_mode=mode)

@@ -12,6 +12,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from agentd_client import limits
 from agentd_client.errors import InvalidInput, LimitExceeded
 from agentd_client.layout import ActionLayout, Layout, Observations, Part, to_rewards
+from agentd_client.masks import read_masks
 from agentd_client.records import (
     AgentInfo,
     AgentSpec,
@@ -25,7 +26,7 @@ from agentd_client.records import (
     Stats,
     Step,
 )
-from agentd_client.streams import LaneStream, Stream, VectorStream
+from agentd_client.streams import LaneStream, Stream, VectorStream, size_and_autoreset
 from agentd_client.transport import Channel, Transport
 
 # A piece of an upload waits for its updates, so it must stay well inside a call's deadline.
@@ -55,7 +56,8 @@ class Agent:
     def act(self, observations: Any, *, masks: Any = None) -> np.ndarray:
         """Greedy actions for a batch. Changes nothing."""
         packed = self._pack(observations)
-        return self._transport.act(self.reference, self._layout, packed, self._actions.masks(masks, len(packed[0])))
+        flags = read_masks(self._actions, masks, len(packed[0]))
+        return self._transport.act(self.reference, self._layout, packed, flags)
 
     def values(self, observations: Any, actions: Any) -> np.ndarray:
         """The agent's own Q estimates for a batch, in reward units."""
@@ -72,11 +74,7 @@ class Agent:
         self, envs: VectorEnv | int, learn: bool = False, *, autoreset: AutoresetMode | str | None = None
     ) -> VectorStream:
         """Episodes on a VectorEnv, or on that many environments. `autoreset` defaults to the env's own."""
-        size, metadata = (int(envs), {}) if isinstance(envs, Integral | int) else (envs.num_envs, envs.metadata)
-        try:
-            mode = AutoresetMode(autoreset or metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        except ValueError:
-            raise InvalidInput(f"autoreset must be one of {[mode.value for mode in AutoresetMode]}") from None
+        size, mode = size_and_autoreset(envs, autoreset)
         return VectorStream(self._open(learn, size), size, mode)
 
     def lane_stream(
@@ -148,7 +146,7 @@ class Agent:
                 f"an episode with {rows - 1} rewards needs {rows} observations, not {len(observations[0])}"
             )
         actions = self._actions.check(episode.actions, rows - 1)
-        masks = self._actions.masks(episode.masks, rows)
+        masks = read_masks(self._actions, episode.masks, rows)
         if masks is not None and not masks[: rows - bool(episode.terminated)].any(axis=1).all():
             raise InvalidInput("an action mask allows no action")
         if rows == 1:

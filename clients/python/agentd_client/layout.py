@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,12 @@ def to_numbers(values: Any, field: str) -> np.ndarray:
         wild = array[~(np.abs(array.astype(np.float64)) <= FLOAT32_MAX)].flat[0]
         raise InvalidInput(f"{field} holds {wild}; values must be finite and within float32's range")
     return array
+
+
+def to_flags(array: np.ndarray) -> np.ndarray:
+    if array.dtype != bool and ((array != 0) & (array != 1)).any():
+        raise InvalidInput("action mask must hold only 0 and 1")
+    return array.astype(bool)
 
 
 def to_rewards(values: Any) -> list[float]:
@@ -84,6 +90,10 @@ class Part:
         if isinstance(self.space, spaces.MultiBinary):
             return np.full(self.shape, 2)
         return np.asarray(self.space.n if isinstance(self.space, spaces.Discrete) else self.space.nvec, np.int64)
+
+    @cached_property
+    def combinations(self) -> int:
+        return math.prod(self.counts.ravel().tolist())
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -160,7 +170,7 @@ def _walk(space: Space, path: Path) -> Iterator[Part]:
     if isinstance(space, _LEAVES):
         part = Part.of(space, path)
         if not part.size or len(part.shape) >= limits.TENSOR_DIMENSIONS or part.dtype.itemsize > 8:
-            raise InvalidInput(f"a space of shape {part.shape} and dtype {part.dtype} is not supported")
+            raise _unsupported(f"a space of shape {part.shape} and dtype {part.dtype}", path)
         yield part
     elif isinstance(space, spaces.Dict) and len(space.spaces):
         for key, child in space.spaces.items():
@@ -171,10 +181,17 @@ def _walk(space: Space, path: Path) -> Iterator[Part]:
         for index, child in enumerate(space.spaces):
             yield from _walk(child, (*path, index))
     else:
-        raise InvalidInput(
-            f"a {type(space).__name__} space is not supported; use Box, Discrete, MultiDiscrete, "
-            "MultiBinary, or a non-empty Dict or Tuple of them"
-        )
+        raise _unsupported(f"a {type(space).__name__} space", path)
+
+
+def _unsupported(what: str, path: Path) -> InvalidInput:
+    supported = "Box, Discrete, MultiDiscrete, MultiBinary, or a non-empty Dict or Tuple of them"
+    if not path:
+        return InvalidInput(f"{what} is not supported; use {supported}")
+    return InvalidInput(
+        f"the part {'/'.join(map(str, path))!r} is {what}, which is not supported; leave it out with a wrapper "
+        f"such as gymnasium.wrappers.FilterObservation, or make it a {supported}"
+    )
 
 
 def _pick(space: Space, value: Any, field: str) -> Iterator[Any]:
@@ -209,10 +226,10 @@ class ActionLayout:
                 raise InvalidInput(f"the action space {space} is unbounded; give it finite bounds")
             if part.size > limits.ACTION_CONTROLS:
                 raise LimitExceeded(f"a Box action may have at most {limits.ACTION_CONTROLS:,} elements")
-        elif part.size > 32 or math.prod(part.counts.ravel().tolist()) > limits.ACTION_CHOICES:
+        elif part.size > 32 or part.combinations > limits.ACTION_CHOICES:
             raise LimitExceeded(f"an action may have at most {limits.ACTION_CHOICES:,} combinations of 32 parts")
         else:
-            self.choices = int(part.counts.prod())
+            self.choices = part.combinations
 
     def check(self, actions: Any, rows: int, field: str = "action") -> np.ndarray:
         array = self.part.check(actions, field)
@@ -226,25 +243,12 @@ class ActionLayout:
         return array
 
     def masks(self, masks: Any, rows: int) -> np.ndarray | None:
-        """[rows, choices] flags. A MultiDiscrete row may also be Gymnasium's tuple of one mask a dimension."""
+        """Checks [rows, choices] flags, as the wire has them. `masks.read_masks` takes the other forms."""
         if masks is None:
             return None
         if not self.choices:
             raise InvalidInput("an action mask needs discrete actions")
-        if isinstance(masks, list) or (isinstance(masks, np.ndarray) and masks.dtype == object):
-            masks = [self._combine(mask) for mask in masks]
         array = to_numbers(masks, "action mask")
         if array.shape[:1] != (rows,) or array.size != rows * self.choices:
             raise InvalidInput(f"action mask has shape {array.shape}; expected {(rows, self.choices)}")
-        if array.dtype != bool and ((array != 0) & (array != 1)).any():
-            raise InvalidInput("action mask must hold only 0 and 1")
-        return array.astype(bool).reshape(rows, self.choices)
-
-    def _combine(self, mask: Any) -> Any:
-        if mask is None:
-            return np.ones(self.choices, bool)
-        if isinstance(mask, tuple) and self.part.shape and len(mask) == self.part.size:
-            each = [to_numbers(dimension, "action mask") for dimension in mask]
-            if [dimension.size for dimension in each] == self.part.counts.ravel().tolist():
-                return reduce(np.multiply.outer, each).ravel()
-        return mask
+        return to_flags(array).reshape(rows, self.choices)

@@ -1,14 +1,16 @@
 """Episodes as a client plays them: on one environment, on a VectorEnv, or on freely scheduled lanes."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from gymnasium.vector import AutoresetMode
+from gymnasium.vector import AutoresetMode, VectorEnv
 
 from agentd_client import limits
 from agentd_client.errors import InvalidInput, WrongState
 from agentd_client.layout import ActionLayout, Layout, Observations, to_numbers, to_rewards
+from agentd_client.masks import read_masks
 from agentd_client.records import Event, Reply, Step
 from agentd_client.transport import Channel
 
@@ -35,7 +37,7 @@ class _Stream:
             list(events),
             observations,
             to_rewards(rewards),
-            self._actions.masks(masks, rows),
+            read_masks(self._actions, masks, rows),
             None if taken is None else self._actions.check(taken, rows, "taken action"),
         )
 
@@ -101,6 +103,29 @@ class Stream(_Stream):
         return actions[0] if len(actions) else None
 
 
+def size_and_autoreset(envs: Any, autoreset: AutoresetMode | str | None) -> tuple[int, AutoresetMode]:
+    if isinstance(envs, VectorEnv):
+        autoreset = autoreset or _own_autoreset(envs)
+    elif not isinstance(envs, Integral) and not (autoreset and hasattr(envs, "num_envs")):
+        raise InvalidInput(
+            f"a {type(envs).__name__} is not a Gymnasium VectorEnv, and may end its episodes in another way, as a "
+            "Stable-Baselines3 VecEnv does; make the environments with gymnasium.make_vec or SyncVectorEnv"
+        )
+    try:
+        mode = AutoresetMode(autoreset or AutoresetMode.NEXT_STEP)
+    except ValueError:
+        raise InvalidInput(f"autoreset must be one of {[mode.value for mode in AutoresetMode]}") from None
+    return int(getattr(envs, "num_envs", envs)), mode
+
+
+def _own_autoreset(envs: VectorEnv) -> Any:
+    base = envs.unwrapped
+    if envs.metadata is not base.metadata and "autoreset_mode" in envs.metadata:
+        return envs.metadata["autoreset_mode"]
+    # Before Gymnasium 1.4, vectors of one class of environment share their metadata, and the newest overwrites it.
+    return getattr(base, "autoreset_mode", None) or base.metadata.get("autoreset_mode")
+
+
 class VectorStream(_Stream):
     """A Gymnasium VectorEnv. Pass on what `reset` and `step` return; each call gives all the next actions.
 
@@ -138,6 +163,11 @@ class VectorStream(_Stream):
         flags = self._each(terminations, "terminations"), self._each(truncations, "truncations")
         events = np.array([Event.after_step(*pair) for pair in zip(*flags, strict=True)])
         masks = self._masks(infos, lanes)
+        if infos and "final_obs" in infos and self._autoreset is not AutoresetMode.SAME_STEP:
+            raise InvalidInput(
+                "infos has 'final_obs', so these environments reset in the same step; "
+                "open the stream with autoreset='SameStep'"
+            )
         if taken is not None:
             taken = self._actions.check(taken, self._size, "taken action")
         if self._ended.any():
@@ -189,6 +219,11 @@ class VectorStream(_Stream):
         return array
 
     def _masks(self, infos: Mapping[str, Any] | None, lanes: np.ndarray) -> list[Any]:
+        if not isinstance(infos, Mapping | None):
+            raise InvalidInput(
+                f"infos must be a Gymnasium VectorEnv's dict of arrays, not a {type(infos).__name__} "
+                "as from a Stable-Baselines3 VecEnv or DictInfoToList"
+            )
         if not infos or "action_mask" not in infos or not self._actions.choices:
             return [None] * len(lanes)
         present = infos.get("_action_mask", np.ones(self._size, bool))
