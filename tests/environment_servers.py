@@ -46,7 +46,7 @@ class Medley(gym.Env):
     def _observe(self):
         observation, flags = self.observation_space.sample(), np.array([1, 0, 0, 1], np.int8)
         observation["z"] = int(observation["z"][0]), *observation["z"][1:]
-        infos = {}, {"action_mask": flags}, {"action_mask": (flags[:2], flags[2:])}
+        infos = {}, {"action_mask": flags[:, None]}, {"action_mask": (flags[:2], flags[2:])}
         return observation, infos[self.np_random.integers(3)]
 
 

@@ -1,7 +1,8 @@
 """A dm_env_rpc server that shares no code with ours: `python stranger.py` prints its port, and serves.
 
 A dial turns to where it is pushed. The world's `controls` setting picks the actions, and `touchy` makes it end the
-stream over a setting that it does not know. It takes no seed, and prints the credentials that it is sent.
+stream over a setting that it does not know. With `teams`, a player must join with a `team`. It takes no seed, and
+prints the credentials that it is sent.
 """
 
 import uuid
@@ -51,6 +52,8 @@ class Dial(dm_env_rpc_pb2_grpc.EnvironmentServicer):
             elif kind == "reset" and request.reset.settings:
                 assert not settings.get("touchy")
                 yield pb.EnvironmentResponse(error={"message": "no settings here"})
+            elif kind == "join_world" and settings.get("teams") and "team" not in request.join_world.settings:
+                yield pb.EnvironmentResponse(error={"code": 3, "message": "pick a team"})
             elif kind in ("join_world", "reset"):
                 ticks = None
                 yield pb.EnvironmentResponse(**{kind: {"specs": specs}})

@@ -168,6 +168,34 @@ def test_the_standard_client_gets_the_seeded_episode(hopper):
         assert env.reset().observation["observation"].tolist() == gym.make("Hopper-v5").reset(seed=7)[0].tolist()
 
 
+def test_the_standard_clients_specs_fit_its_observations_with_and_without_a_mask(mixed):
+    with connected(mixed) as link:
+        name = link.send(pb.CreateWorldRequest(settings={"seed": pack_tensor(0)})).world_name
+        specs = link.send(pb.JoinWorldRequest(world_name=name)).specs
+        env, forms = dm_env_adaptor.DmEnvAdaptor(link, specs, nested_tensors=False), set()
+        for _ in range(12):
+            observation = env.reset().observation
+            for key, spec in env.observation_spec().items():
+                spec.validate(observation[key])
+            forms.add((int(observation["action_mask_form"]), *observation["action_mask"].tolist()))
+    assert forms == {(0, 1, 1, 1, 1), (1, 1, 0, 0, 1), (2, 0, 1, 0, 0)}
+
+
+@pytest.mark.parametrize(
+    ("space", "mask", "received"),
+    [
+        (gym.spaces.Discrete(3), [1, 1, 1], np.int8([1, 1, 1])),
+        (gym.spaces.MultiDiscrete([2, 3]), [0, 1, 1, 1, 0], (np.int8([0, 1]), np.int8([1, 1, 0]))),
+        (gym.spaces.MultiBinary(3), np.int8([0, 1, 2]), np.int8([0, 1, 2])),
+        (gym.spaces.MultiBinary(30), np.int8([0, 1, 2] * 10), np.int8([0, 1, 2] * 10)),
+    ],
+)
+def test_a_mask_arrives_in_gymnasiums_form(space, mask, received):
+    codec, tensors = wire_known(specs_of(space, space), space, space).mask, pb.StepResponse().observations
+    codec.write(tensors, mask)
+    assert data_equivalence(codec.read(tensors), {"action_mask": received}, exact=True)
+
+
 def test_a_world_has_one_player_and_outlives_its_creator_while_it_has(mixed):
     with connected(mixed) as player:
         with connected(mixed) as creator:

@@ -220,6 +220,13 @@ def test_a_stranger_that_refuses_seeds_is_played_without(stranger, settings, end
         assert steps[-1][2:4] == ending
 
 
+def test_settings_for_joining_reach_a_server_that_needs_them(stranger):
+    with pytest.raises(InvalidInput, match=r"pick a team.*join\.NAME"):
+        RemoteEnv(stranger[0], settings={"teams": True})
+    settings = "--env-arg", "teams=true", "--env-arg", "join.team=red"
+    assert result("train", "--env", stranger[0], *settings, *LEARNER, "--steps", 8, "--eval-episodes", 0)["steps"] == 8
+
+
 def test_an_action_with_no_bounds_is_refused(stranger):
     with pytest.raises(InvalidInput, match="needs bounds"):
         RemoteEnv(stranger[0], settings={"controls": "endless"})

@@ -24,14 +24,16 @@ from harness.envs.remote.stream import Stream, Unimplemented
 
 # How long `close` waits for the world to go. A server that already owes an answer may be hanging.
 _CLOSE_SECONDS, _HURRIED_CLOSE_SECONDS = 5.0, 0.2
+_JOIN = "join."
 
 
 class RemoteEnv(gym.Env):
     """Creates a world at grpc://HOST:PORT, tls://HOST:PORT or unix:PATH, and destroys it on `close`.
 
-    `settings` go with the request that creates it. The security arguments are those of `agentd_client.connect`,
-    but their variables start with AGENTD_ENV_. Each answer must come within `timeout` seconds. `render_mode` and
-    `lift_time_limit` work with `harness serve-env`, whose account of itself is in `description`.
+    `settings` go with the request that creates it, but those named `join.NAME` go, as NAME, with the one that joins it.
+    The security arguments are those of `agentd_client.connect`, but their variables start with AGENTD_ENV_. Each
+    answer must come within `timeout` seconds. `render_mode` and `lift_time_limit` work with `harness serve-env`,
+    whose account of itself is in `description`.
     """
 
     def __init__(
@@ -48,7 +50,9 @@ class RemoteEnv(gym.Env):
         insecure: bool = False,
         timeout: float | None = None,
     ) -> None:
-        self._settings = _packed(settings or {})
+        packed = _packed(settings or {}).items()
+        self._settings = {name: value for name, value in packed if not name.startswith(_JOIN)}
+        self._join_settings = {name.removeprefix(_JOIN): value for name, value in packed if name.startswith(_JOIN)}
         self._link = link = EnvironmentLink.to(Address.parse(address), token, ca, certificate, key, insecure, timeout)
         # Also for one that is dropped unclosed, whose threads and world would otherwise stay.
         self._disconnect = weakref.finalize(self, link.close)
@@ -147,8 +151,15 @@ class RemoteEnv(gym.Env):
         with contextlib.suppress(Unimplemented):
             self._world = self._stream.ask("create_world", settings=self._settings).world_name
         if self._world is None and self._settings:
-            raise self._link.unusable("it creates no worlds, so it takes no settings")
-        self._specs = self._stream.ask("join_world", world_name=self._world or "").specs
+            raise self._link.unusable(f"it creates no worlds, so it takes only settings named {_JOIN}NAME")
+        try:
+            self._specs = self._stream.ask(
+                "join_world", world_name=self._world or "", settings=self._join_settings
+            ).specs
+        except (TimedOut, Unreachable):
+            raise
+        except AgentError as error:
+            raise type(error)(f"{error} (settings for joining go in --env-arg {_JOIN}NAME=VALUE)") from None
         self._is_running, self._is_between_episodes = False, True
 
     def _wire(self) -> specs.Wiring:

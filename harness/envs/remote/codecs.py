@@ -10,6 +10,7 @@ from gymnasium import Space, spaces
 
 from agentd_client import InvalidInput
 from agentd_client.layout import Layout, Part
+from agentd_client.masks import combined, read_mask, split_by_dimension
 from harness.envs.remote.tensors import Slot
 
 
@@ -77,26 +78,40 @@ class JoinedCodec(Codec):
 
 
 class MaskCodec:
-    """`info["action_mask"]`: one flag for each action, or Gymnasium's tuple of flags for each dimension."""
+    """`info["action_mask"]`. Other servers send `whole` alone, and its flags are passed on as they are."""
 
-    def __init__(self, space: Space, whole: Slot, by_dimension: Slot | None) -> None:
-        self._counts, self._whole, self._by_dimension = Part.of(space).counts.ravel(), whole, by_dimension
-        self.slots = [slot for slot in (whole, by_dimension) if slot]
+    NONE, WHOLE, BY_DIMENSION = range(3)
+
+    def __init__(self, space: Space, whole: Slot | None, by_dimension: Slot | None, form: Slot | None) -> None:
+        self._part, self._whole, self._by_dimension, self._form = Part.of(space), whole, by_dimension, form
+        self.slots = [slot for slot in (whole, by_dimension, form) if slot]
 
     def write(self, tensors: Any, mask: Any) -> None:
-        """The form that is not in use stays empty."""
-        is_split = self._by_dimension and isinstance(mask, tuple) and any(map(np.ndim, mask))
-        flags = np.ravel(() if mask is None else np.concatenate(mask) if is_split else mask)
-        if ((flags != 0) & (flags != 1)).any():
-            raise InvalidInput("action mask must hold only 0 and 1")
-        for slot in self.slots:
-            slot.write(tensors, flags if slot is (self._by_dimension if is_split else self._whole) else flags[:0])
+        """Every tensor keeps its shape, as dm_env requires, so flags that rule nothing out are sent as ones."""
+        reading = None if mask is None else read_mask(self._part, mask)
+        if self._whole:
+            self._whole.write(tensors, np.ones(self._whole.shape, bool) if reading is None else combined(reading))
+        if self._by_dimension:
+            flags = np.concatenate(reading) if isinstance(reading, tuple) else np.ones(self._by_dimension.shape, bool)
+            self._by_dimension.write(tensors, flags)
+        if self._form:
+            form = self.NONE if reading is None else self.BY_DIMENSION if isinstance(reading, tuple) else self.WHOLE
+            self._form.write(tensors, np.array(form))
 
     def read(self, tensors: Any) -> dict[str, Any]:
-        if (flags := self._whole.read(tensors)).size:
-            return {"action_mask": flags.astype(np.int8)}
-        if self._by_dimension and (flags := self._by_dimension.read(tensors)).size:
-            return {"action_mask": tuple(np.split(flags, self._counts.cumsum()[:-1]))}
+        form, part = self._form and self._form.read(tensors).item(), self._part
+        if form in (None, self.WHOLE) and self._whole and (flags := self._whole.read(tensors)).size:
+            # Flat, they could also be read as each dimension's flags in turn.
+            needs_column = form is not None and part.size > 1 and part.counts.sum() == flags.size
+            return {"action_mask": (flags[:, None] if needs_column else flags).astype(np.int8)}
+        if (
+            form in (None, self.BY_DIMENSION)
+            and self._by_dimension
+            and (flags := self._by_dimension.read(tensors)).size
+        ):
+            if isinstance(part.space, spaces.MultiBinary) and (pairs := flags.reshape(*part.shape, 2)).any(-1).all():
+                return {"action_mask": pairs[..., 1] * (1 + pairs[..., 0])}
+            return {"action_mask": split_by_dimension(part, flags)}
         return {}
 
 

@@ -16,7 +16,8 @@ from agentd_client.tensors import check_shape
 from harness.envs.remote.codecs import Codec, JoinedCodec, MaskCodec
 from harness.envs.remote.tensors import Slot, is_numeric, wire_dtype
 
-_REWARD, _DISCOUNT, _MASK, _SPLIT_MASK = "reward", "discount", "action_mask", "action_mask_by_dimension"
+_REWARD, _DISCOUNT = "reward", "discount"
+_MASK, _SPLIT_MASK, _MASK_FORM = "action_mask", "action_mask_by_dimension", "action_mask_form"
 _MASKABLE = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 # An integer observation with more values is a quantity, not a category.
 _MOST_CATEGORIES = 4_096
@@ -42,8 +43,7 @@ def specs_of(observation_space: Space, action_space: Space) -> pb.ActionObservat
     observations = [_spec(part, "observation") for part in Layout(observation_space).parts]
     observations += [pb.TensorSpec(name=name, dtype=pb.DOUBLE) for name in (_REWARD, _DISCOUNT)]
     if isinstance(action_space, _MASKABLE):
-        names = (_MASK, _SPLIT_MASK) if action_space.shape else (_MASK,)
-        observations += [pb.TensorSpec(name=name, dtype=pb.INT8, shape=[-1]) for name in names]
+        observations += _mask_specs(Part.of(action_space))
     actions = [_spec(part, "action") for part in Layout(action_space).parts]
     if len({spec.name for spec in observations + actions}) < len(observations + actions):
         raise InvalidInput("two parts of a space would have the same name; take '.' out of its keys")
@@ -89,12 +89,21 @@ def _spec(part: Part, root: str) -> pb.TensorSpec:
     return spec
 
 
+def _mask_specs(action: Part) -> list[pb.TensorSpec]:
+    shapes = {_MASK: [action.combinations], _SPLIT_MASK: [int(action.counts.sum())], _MASK_FORM: []}
+    if not action.shape:
+        del shapes[_SPLIT_MASK]
+    elif action.combinations > limits.ACTION_CHOICES:
+        del shapes[_MASK]
+    return [pb.TensorSpec(name=name, dtype=pb.INT8, shape=shape) for name, shape in shapes.items()]
+
+
 def _slots(specs: Any) -> dict[str, Slot]:
     """By name, and in that order. Sizes are checked first, since a few bytes can describe a vast tensor."""
     numeric = sorted((spec.name, uid) for uid, spec in specs.items() if is_numeric(spec))
     shapes = [check_shape([abs(side) for side in specs[uid].shape], limits.TENSOR_ELEMENTS) for _, uid in numeric]
     # Room for the reward, the discount and the masks, beside the largest observation.
-    if sum(map(math.prod, shapes)) > limits.OBSERVATION_ELEMENTS + limits.ACTION_CHOICES + 2:
+    if sum(map(math.prod, shapes)) > limits.OBSERVATION_ELEMENTS + 2 * limits.ACTION_CHOICES + 3:
         raise LimitExceeded(f"a space may have at most {limits.OBSERVATION_ELEMENTS:,} elements")
     return {name: Slot(uid, specs[uid]) for name, uid in numeric}
 
@@ -105,9 +114,10 @@ def _take_extras(observations: dict[str, Slot], actions: Space) -> tuple[MaskCod
     for slot in filter(None, (reward, discount)):
         if not slot.is_fixed or slot.size != 1:
             raise InvalidInput(f"its {slot.spec.name} has the shape {slot.shape}, and must be one number")
-    if _MASK not in observations or not isinstance(actions, _MASKABLE):
+    if not observations.keys() & {_MASK, _MASK_FORM} or not isinstance(actions, _MASKABLE):
         return None, reward, discount
-    return MaskCodec(actions, observations.pop(_MASK), observations.pop(_SPLIT_MASK, None)), reward, discount
+    masks = (observations.pop(name, None) for name in (_MASK, _SPLIT_MASK, _MASK_FORM))
+    return MaskCodec(actions, *masks), reward, discount
 
 
 def _usable(slots: Iterable[Slot], kind: str) -> list[Slot]:
