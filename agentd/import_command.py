@@ -1,11 +1,16 @@
 """The `agentd import` command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from agentd.common.options import EnvArgs, History, Wrappers, pairs
+from agentd.common.prints import prints_diverted
 from agentd.terminal import Server, Store, open_host, output, say
+
+if TYPE_CHECKING:
+    from agentd.common.environments.loading import Source
 
 
 def _model(metavar: str, help: str) -> typer.models.OptionInfo:
@@ -15,8 +20,11 @@ def _model(metavar: str, help: str) -> typer.models.OptionInfo:
 def import_agent(
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)],
     name: Annotated[str, typer.Option(help="The new agent's name.")],
-    env: Annotated[str | None, _model("ID", "Its environment: a Gymnasium id, module:Id or file.py:factory.")] = None,
+    env: Annotated[str | None, _model("ID", "Its environment, as for `harness train`.")] = None,
     normalisation: Annotated[str | None, _model("FILE|none", "Its VecNormalize statistics, as JSON.")] = None,
+    env_arg: EnvArgs = None,
+    wrapper: Wrappers = None,
+    history: History = None,
     server: Server = None,
     store: Store = None,
 ) -> None:
@@ -29,9 +37,15 @@ def import_agent(
         raise LimitExceeded(f"{file} is past the limit of {limits.FILE_BYTES >> 30} GiB")
     content = file.read_bytes()
     if is_model := content.startswith(b"PK\x03\x04"):
-        content = _converted(file, env, normalisation)
-    elif env or normalisation:
-        raise InvalidInput(f"--env and --normalisation are for a Stable-Baselines3 model, and {file} is not a zip")
+        if env is None:
+            raise InvalidInput("a Stable-Baselines3 model needs --env, since its own spaces are pickled")
+        from agentd.common.environments.loading import Source
+
+        content = _converted(
+            file, Source.named(env, pairs(env_arg, "--env-arg"), None, wrapper, history), normalisation
+        )
+    elif env or env_arg or wrapper or history or normalisation:
+        raise InvalidInput(f"--env and the flags beside it are for a Stable-Baselines3 model, and {file} is not a zip")
     with open_host(server, store) as host:
         agent = host.import_(name, content)
     say(f"imported {agent.name} ({agent.spec.algorithm})", output)
@@ -43,15 +57,13 @@ def is_onnx(file: Path) -> bool:
     return file.suffix.lower() == ".onnx"
 
 
-def _converted(model: Path, env: str | None, normalisation: str | None) -> bytes:
+def _converted(model: Path, source: "Source", normalisation: str | None) -> bytes:
     """On this side, so that a daemon neither makes an environment nor opens a zip."""
-    from agentd_client import InvalidInput
+    from agentd import sb3
 
-    if env is None:
-        raise InvalidInput("a Stable-Baselines3 model needs --env, since its own spaces are pickled")
-
-    from agentd import environments, sb3
-
-    label, *spaces = environments.describe(env)
+    with prints_diverted(), source.build() as env:
+        spaces = env.observation_space, env.action_space
+        name = env.unwrapped.spec.id if env.unwrapped.spec and ":" not in source.name else source.name
+    labels = {"env": name} | ({"wrapping": source.wrapping} if source.wrapping else {})
     statistics = normalisation != "none" and normalisation
-    return sb3.convert(model, *spaces, normalisation=statistics, labels={"env": label})
+    return sb3.convert(model, *spaces, normalisation=statistics, labels=labels)

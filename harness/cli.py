@@ -38,7 +38,7 @@ app.add_typer(reproduce.app, name="reproduce")
 @app.command("envs")
 def list_envs(json: Json = False) -> None:
     """List the short names of environments."""
-    from harness.envs.names import SHORT_NAMES
+    from agentd.common.environments.names import SHORT_NAMES
 
     if json:
         return print_json({"envs": [{"name": name, **short._asdict()} for name, short in SHORT_NAMES.items()]})

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from agentd_client import Agent, Host, InvalidInput, LimitExceeded, NotFound, limits
 from harness import bias, loop, workers
 from harness.bias import exact
+from harness.envs.environment import Environment
 from harness.envs.models import known_model
-from harness.envs.task import Environment, Task
+from harness.envs.task import Task
 from harness.statistics import Interval, mean_interval
 
 
@@ -23,7 +24,8 @@ class Evaluation:
     shipped: bool
     trained_steps: int
     seed: int | None
-    """None where the environment is not known to obey one."""
+    """None where the environment did not obey it."""
+    mask_source: str | None
     returns: list[float]
     lengths: list[int]
     mean_return: float
@@ -33,17 +35,17 @@ class Evaluation:
     bias: bias.Bias
 
 
-def environments(task: Task, count: int) -> AbstractContextManager[list[Environment]]:
-    if count > limits.LANES:
+def environments(task: Task, count: int, beside: int = 0) -> AbstractContextManager[list[Environment]]:
+    if count + beside > limits.LANES:
         raise LimitExceeded(f"--envs may be at most {limits.LANES:,}")
-    return task.instances(count)
+    return task.instances(count, beside)
 
 
 def check_fit(agent: Agent, task: Task, env: Environment) -> None:
     try:
         agent.check_spaces(env.observation_space, env.action_space)
     except InvalidInput as error:
-        made_for = agent.spec.labels.get("env")
+        made_for = " ".join(filter(None, map(agent.spec.labels.get, ("env", "wrapping"))))
         advice = f"it was made for --env {made_for}" if made_for else "choose another --agent or --env"
         raise InvalidInput(f"this agent does not fit {task.name}: {error}; {advice}") from None
 
@@ -94,7 +96,8 @@ def evaluate(
         algorithm=info.spec.algorithm,
         shipped=info.shipped,
         trained_steps=info.stats.steps,
-        seed=seed if envs[0].is_repeatable else None,
+        seed=seed if envs[0].is_repeatable() else None,
+        mask_source=envs[0].mask_source,
         returns=returns,
         lengths=[episode.length for episode in played],
         mean_return=statistics.fmean(returns),

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from agentd.common.prints import prints_diverted
 from harness import options, terminal
 from harness.options import Env, EnvArgs, Envs, Episodes, Judged, MaxSteps, Seed
 from harness.terminal import Device, Json, Server, Store, open_host, print_json
@@ -51,6 +52,8 @@ def evaluate(
         Path | None, typer.Option(metavar="FILE", help="Film the first episode: mp4, webm or gif.")
     ] = None,
     env_arg: EnvArgs = None,
+    wrapper: options.Wrappers = None,
+    history: options.History = None,
     max_steps: MaxSteps = None,
     server: Server = None,
     store: Store = None,
@@ -60,7 +63,7 @@ def evaluate(
     """Score an agent on greedy episodes, and measure its bias."""
     from harness.report import judgements
 
-    task = _task(env, env_arg, max_steps)
+    task = _task(env, env_arg, max_steps, wrapper, history)
     result, others = _play(task, agent, episodes, envs, workers, seed, lambda: open_host(server, store, device), video)
     if json:
         print_json(dataclasses.asdict(result) | {"other_agents": others})
@@ -83,6 +86,8 @@ def measure_bias(
     workers: Workers = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Chooses the episodes. Default: 0.")] = None,
     env_arg: EnvArgs = None,
+    wrapper: options.Wrappers = None,
+    history: options.History = None,
     max_steps: MaxSteps = None,
     server: Server = None,
     store: Store = None,
@@ -94,15 +99,21 @@ def measure_bias(
     from harness.report import judgements
 
     if env is None:
-        if any(option is not None for option in (episodes, envs, workers, seed, max_steps)) or env_arg:
-            raise InvalidInput("--episodes, --envs, --workers, --seed, --env-arg and --max-steps need --env")
+        if (
+            any(option is not None for option in (episodes, envs, workers, seed, max_steps, history))
+            or env_arg
+            or wrapper
+        ):
+            raise InvalidInput(
+                "--episodes, --envs, --workers, --seed, --env-arg, --wrapper, --history and --max-steps need --env"
+            )
         if agent is None or not terminal.chosen_server(server, store):
             raise InvalidInput(
                 "pass --env to play episodes, or --agent and --server to use those that clients streamed"
             )
         with open_host(server, store, device) as host:
             return _measure_streamed(host, agent, json)
-    task, count = _task(env, env_arg, max_steps), episodes or _EPISODES
+    task, count = _task(env, env_arg, max_steps, wrapper, history), episodes or _EPISODES
     result, others = _play(task, agent, count, envs, workers, seed or 0, lambda: open_host(server, store, device))
     if json:
         names = {"env": result.env, "agent": result.agent, "version": result.version}
@@ -136,10 +147,12 @@ def watch(
             watching.follow(agent, every)
 
 
-def _task(env: str, arguments: list[str] | None, max_steps: int | None) -> Task:
+def _task(
+    env: str, arguments: list[str] | None, max_steps: int | None, wrappers: list[str] | None, history: int | None
+) -> Task:
     from harness.envs.task import Task
 
-    return Task.named(env, options.pairs(arguments, "--env-arg"), max_steps)
+    return Task.named(env, options.pairs(arguments, "--env-arg"), max_steps, wrappers, history)
 
 
 def _play(
@@ -165,17 +178,24 @@ def _play(
     is_slow = task.short is not None and task.short.is_slow
     if is_slow and not envs:
         count = min(count, max(_FEWEST_SHARED_ENVS, math.ceil(episodes / (1 + workers))))
-    with contextlib.ExitStack() as stack:
+    with prints_diverted(), contextlib.ExitStack() as stack:
         pool = stack.enter_context(Pool(task, count, episodes, workers))
         if is_slow:
             # They get ready while this process loads the agent.
             pool.start(episodes - count)
         instances = [stack.enter_context(filmed(task, video))] if video else []
-        instances += stack.enter_context(evaluation.environments(task, count - len(instances)))
+        instances += stack.enter_context(evaluation.environments(task, count - len(instances), len(instances)))
         host = stack.enter_context(connect())
         judged, others = evaluation.choose_agent(host, task, instances[0], agent)
         with progress.counting("Playing", episodes) as advance:
-            return evaluation.evaluate(judged, task, instances, episodes, seed, advance, pool), others
+            result = evaluation.evaluate(judged, task, instances, episodes, seed, advance, pool)
+    if result.mask_source:
+        terminal.say(progress.mask_note(result.mask_source))
+    if result.seed is None:
+        terminal.say(progress.unseeded_note(task.name))
+    if not task.wrapping and (wrapping := judged.spec.labels.get("wrapping")) and not task.is_remote:
+        terminal.say(f"note: {judged.name} was trained with {wrapping}, and has played without")
+    return result, others
 
 
 def _measure_streamed(host: Host, reference: str, json: bool) -> None:

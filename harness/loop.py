@@ -9,9 +9,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from agentd_client import Event, LaneStream
+from agentd.common.environments.failures import EnvironmentFailed
+from agentd_client import Event, InvalidInput, LaneStream
 from agentd_client.records import START, STEP, TRUNCATED, Reply
-from harness.envs.task import Environment, EnvironmentFailed
+from harness.envs.environment import Environment
 
 
 class Purpose(IntEnum):
@@ -99,7 +100,11 @@ class _Rows:
         lanes, events, observations, rewards, masks = zip(*self._rows, strict=True)
         asking, given = self._asking, list(masks) if self._has_masks else None
         self._rows, self._asking, self._has_masks = [], [], False
-        return asking, self._stream.exchange(lanes, events, list(observations), rewards, masks=given)
+        try:
+            return asking, self._stream.exchange(lanes, events, list(observations), rewards, masks=given)
+        except InvalidInput as error:
+            # The agent checks every value against the spaces, so the environment's door need not do it twice.
+            raise InvalidInput(f"the environment gave a value that the agent cannot take: {error}") from None
 
 
 def _overlap(envs: Sequence[Environment], lanes: list[int], actions: np.ndarray) -> None:

@@ -1,13 +1,16 @@
 """The options that several commands take, and how their text is read."""
 
-import ast
 from decimal import Decimal, InvalidOperation
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from agentd.common.options import EnvArgs as EnvArgs
+from agentd.common.options import History as History
+from agentd.common.options import Wrappers as Wrappers
+from agentd.common.options import pairs as pairs
+
 Env = Annotated[str, typer.Option(help="A short name, a Gymnasium id, module:Id, file.py:factory or grpc://HOST:PORT.")]
-EnvArgs = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="For the environment's constructor.")]
 Envs = Annotated[int | None, typer.Option(min=1, help="Environments that step together.")]
 MaxSteps = Annotated[
     int | None,
@@ -25,7 +28,6 @@ Settings = Annotated[
 Seed = Annotated[int, typer.Option(min=0, help="Chooses the episodes.")]
 Recipe = Annotated[str | None, typer.Option(help="tuned (the default) or paper.")]
 
-_WORDS = {"true": True, "false": False, "none": None, "null": None}
 _SUFFIXES = {"k": 10**3, "m": 10**6}
 
 
@@ -49,21 +51,3 @@ def counted(help: str) -> typer.models.OptionInfo:
 
 
 EvalEvery = Annotated[int | None, counted("Steps between evaluations. Default: a tenth of the run.")]
-
-
-def pairs(items: list[str] | None, flag: str) -> dict[str, Any]:
-    """KEY=VALUE items. A value is a Python literal, true, false or none, or else plain text."""
-    from agentd_client import InvalidInput
-
-    values: dict[str, Any] = {}
-    for item in items or ():
-        key, equals, text = (part.strip() for part in item.partition("="))
-        if not (key and equals):
-            raise InvalidInput(f"{flag} takes KEY=VALUE, not {item!r}")
-        try:
-            value = _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
-        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            value = text
-        if values.setdefault(key.replace("-", "_"), value) != value:
-            raise InvalidInput(f"{flag} gives {key} two different values")
-    return values

@@ -17,6 +17,8 @@ def serve_env(
     env: Annotated[str, typer.Option(help="A short name, a Gymnasium id, module:Id or file.py:factory.")],
     listen: Annotated[str, typer.Option(metavar="ADDRESS", help="HOST:PORT or unix:PATH.")] = "127.0.0.1:50052",
     env_arg: EnvArgs = None,
+    wrapper: options.Wrappers = None,
+    history: options.History = None,
     max_worlds: Annotated[int, typer.Option(min=1, max=4096, help="Instances that may exist at once.")] = 64,
     tls_cert: Annotated[Path | None, _file("The server's PEM certificate.")] = None,
     tls_key: Annotated[Path | None, _file("Its private key.")] = None,
@@ -31,4 +33,5 @@ def serve_env(
 
     access, _, _ = terminal.server_rules()
     address, security = Address.parse(listen), access.Security(tls_cert, tls_key, client_ca, token_file, None, insecure)
-    server.serve(Task.named(env, options.pairs(env_arg, "--env-arg")), address, security, max_worlds)
+    task = Task.named(env, options.pairs(env_arg, "--env-arg"), None, wrapper, history)
+    server.serve(task, address, security, max_worlds)

@@ -11,6 +11,7 @@ from typing import Annotated
 
 import typer
 
+from agentd.common.prints import prints_diverted
 from harness import options, terminal
 from harness.options import Env, EnvArgs, Envs, MaxSteps, counted
 from harness.terminal import Device, Json, Server, Store, open_host, print_json
@@ -28,6 +29,8 @@ def train(
     eval_every: options.EvalEvery = None,
     eval_episodes: Annotated[int, typer.Option(min=0, help="Episodes in each; 0 for no evaluations.")] = 5,
     env_arg: EnvArgs = None,
+    wrapper: options.Wrappers = None,
+    history: options.History = None,
     max_steps: MaxSteps = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="For the run's settings and curves. Default: in the store.")
@@ -43,12 +46,12 @@ def train(
     from harness.envs.task import Task
     from harness.report import board, progress, single_run
 
-    task = Task.named(env, options.pairs(env_arg, "--env-arg"), max_steps)
+    task = Task.named(env, options.pairs(env_arg, "--env-arg"), max_steps, wrapper, history)
     given = options.pairs(settings, "--set")
     plan = training.Plan(task, agent, algo, recipe, seed, given, steps, envs, eval_every, eval_episodes)
     address = terminal.chosen_server(server, store)
     folder = (out or (store or terminal.default_store()) / "runs").expanduser()
-    with ExitStack() as stack:
+    with prints_diverted(), ExitStack() as stack:
         where = f"the daemon at {address}" if address else f"embedded, device {device}"
         recorder = stack.enter_context(recording.Recorder(folder, plan, where, is_shared=out is None))
         boards = [stack.enter_context(board.Board(recorder))] if tensorboard else []
@@ -62,6 +65,8 @@ def train(
         ("--env", task.name),
         ("--agent", outcome.agent + version),
         *(("--env-arg", item) for item in env_arg or ()),
+        *(("--wrapper", item) for item in task.wrappers),
+        ("--history", history),
         ("--max-steps", max_steps),
         ("--server", address) if address else ("--store", store),
     ]

@@ -11,10 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from agentd_client import Agent, AgentError, AgentInfo, Damaged, Host, InvalidInput, NotFound, Stats
+from agentd.common.environments.failures import EnvironmentFailed
+from agentd_client import Agent, AgentError, AgentInfo, Damaged, Host, InvalidInput, LimitExceeded, NotFound, Stats
 from agentd_client.defaults import default_algorithm
 from harness import bias, loop
-from harness.envs.task import Environment, Task, slug
+from harness.envs.environment import Environment
+from harness.envs.task import Task, slug
 from harness.evaluation import check_fit, environments
 from harness.statistics import is_clearly_better
 
@@ -82,6 +84,7 @@ class Outcome:
     better_version: BetterVersion | None
     interrupted: bool
     repeatable: bool
+    mask_source: str | None
 
 
 class Watcher:
@@ -101,6 +104,11 @@ class Watcher:
 
     def evaluated(self, checkup: Checkup) -> None: ...
 
+    def masked(self, source: str) -> None:
+        """The environment has given its first action mask."""
+
+    def noted(self, note: str) -> None: ...
+
     def warned(self, warning: str) -> None: ...
 
 
@@ -109,7 +117,7 @@ def train(host: Host, plan: Plan, watchers: Sequence[Watcher], should_stop: Call
         agent, goal = _open_agent(host, plan, envs[0], watchers)
         short, tuned = plan.task.short, agent.spec.recipe == "tuned"
         count = plan.envs or (short.envs if short and tuned else 1)
-        with environments(plan.task, count - len(envs)) as others:
+        with environments(plan.task, count - len(envs), beside=len(envs)) as others:
             return _Run(host, agent, plan, goal, watchers, should_stop).run(envs + others)
 
 
@@ -138,7 +146,7 @@ def impossible_values(steps: float, mean_q: float | None, value_bound: float | N
 
 def _labels(task: Task, env: Environment) -> dict[str, str]:
     arguments = json.dumps(task.arguments, sort_keys=True) if task.arguments else None
-    labels = {"env": task.label, "env_args": arguments, "served": env.served}
+    labels = {"env": task.label, "env_args": arguments, "wrapping": task.wrapping, "served": env.served}
     return {key: text for key, text in labels.items() if text}
 
 
@@ -205,6 +213,9 @@ class _Run:
         self._checkups: list[Checkup] = []
         self._returns: dict[int, list[float]] = {}
         self._suspects: list[Stats] = []
+        self._allows_another_instance = True
+        self._idle: list[Environment] = []
+        """The training environment, once training is over."""
 
     def run(self, envs: list[Environment]) -> Outcome:
         agent, remaining = self._agent, self._goal - self._first
@@ -219,7 +230,7 @@ class _Run:
                     if self._taken and agent.info().version is None:
                         agent.save(prunable=True)
                 raise
-        info = agent.info()
+        info, self._idle = agent.info(), envs[:1]
         return Outcome(
             agent=agent.name,
             version=info.version,
@@ -235,7 +246,8 @@ class _Run:
             evaluations=self._checkups,
             better_version=self._better_version(info),
             interrupted=self._taken < remaining,
-            repeatable=envs[0].is_repeatable,
+            repeatable=envs[0].is_repeatable(),
+            mask_source=envs[0].mask_source,
         )
 
     def _begin(self, envs: list[Environment]) -> None:
@@ -251,9 +263,13 @@ class _Run:
             # Only now is it certain that no other process has the learner.
             self._begin(envs)
             since = reported = time.perf_counter()
+            mask_source = None
             for self._taken in loop.learn(stream, envs, seeds, remaining):
                 now, steps = time.perf_counter(), self._first + self._taken
                 self._seconds += now - since
+                if not mask_source and (mask_source := envs[0].mask_source):
+                    for watcher in self._watchers:
+                        watcher.masked(mask_source)
                 if self._taken == remaining or self._should_stop():
                     break
                 if now - reported > _REPORT_SECONDS:
@@ -266,6 +282,7 @@ class _Run:
                 since = time.perf_counter()
             self._report()
             self._sample()
+            self._idle = envs[:1]
             self._save(prunable=False)
 
     def _report(self) -> None:
@@ -323,21 +340,36 @@ class _Run:
             watcher.evaluated(checkup)
 
     def _play(self, agent: Agent) -> list[loop.Episode]:
-        """On environments of its own, so that training goes on exactly as it would without this."""
-        task, count = self._plan.task, self._plan.evaluation_episodes
+        count = self._plan.evaluation_episodes
         if not count or self._should_stop():
             return []
         seeds = [loop.episode_seed(loop.Purpose.SELECTION, agent.spec.seed, index) for index in range(count)]
         episodes = []
-        with (
-            environments(task, min(count, 8) if task.short else 1) as envs,
-            agent.lane_stream(len(envs), with_values=True, hold=True) as stream,
-        ):
+        with contextlib.ExitStack() as stack:
+            if not (envs := self._other_instances(stack, seeds[0]) or self._idle):
+                return []
+            stream = stack.enter_context(agent.lane_stream(len(envs), with_values=True, hold=True))
             for episode in loop.play(stream, envs, seeds, bias.run_on(agent.spec.settings["gamma"])):
                 episodes.append(episode)
                 if self._should_stop():
                     return []
         return sorted(episodes, key=lambda episode: episode.index)
+
+    def _other_instances(self, stack: contextlib.ExitStack, seed: int) -> list[Environment]:
+        """On these, an evaluation leaves training exactly as it would be without one."""
+        if not self._allows_another_instance:
+            return []
+        task, count = self._plan.task, self._plan.evaluation_episodes
+        try:
+            envs = stack.enter_context(environments(task, min(count, 8) if task.short else 1))
+            # Some simulators take their port or licence only now.
+            envs[0].reset(seed)
+        except (EnvironmentFailed, LimitExceeded) as error:
+            self._allows_another_instance = False
+            for watcher in self._watchers:
+                watcher.noted(f"only the last version is evaluated, since a second instance cannot run ({error})")
+            return []
+        return envs
 
 
 def _every(period: int, start: int) -> Callable[[int], bool]:

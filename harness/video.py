@@ -14,8 +14,11 @@ import gymnasium as gym
 import imageio_ffmpeg
 import numpy as np
 
+from agentd.common.environments.failures import EnvironmentFailed
+from agentd.common.environments.layers import Spectator
 from agentd_client import AgentError, InvalidInput
-from harness.envs.task import Environment, EnvironmentFailed, Spectator, Task
+from harness.envs.environment import Environment
+from harness.envs.task import Task
 
 # With GIF's fixed palette, flat colours would come out speckled.
 _OWN_PALETTE = "split[a][b];[a]palettegen=stats_mode=single[palette];[b][palette]paletteuse=new=1"
@@ -97,7 +100,12 @@ class _Camera(Spectator):
     def _shoot(self) -> None:
         if self._episodes > 1 or self._steps > self._limit or self._steps % self._every:
             return
-        frame = _picture(self.render())
+        try:
+            self._write(_picture(self.render()))
+        except (OSError, RuntimeError) as error:
+            raise AgentError(f"ffmpeg could not write the video: {error}") from None
+
+    def _write(self, frame: np.ndarray) -> None:
         if not self._writer:
             options = {"fps": self._rate, "macro_block_size": 2, "ffmpeg_log_level": "error"}
             options |= _FORMATS[self._file.suffix.lower()]
@@ -111,7 +119,7 @@ def _picture(rendered: Any) -> np.ndarray:
     """Bytes, with even sides as codecs need, and large enough to see: MinAtar renders 10x10 floats."""
     frame = np.asarray(rendered)
     if frame.ndim != 3 or frame.shape[2] < 3:
-        raise ValueError("--video needs render() to return an RGB picture")
+        raise InvalidInput("--video needs render() to return an RGB picture")
     frame = (255 * frame.clip(0, 1) if frame.dtype.kind == "f" else frame)[..., :3].astype(np.uint8)
     zoom = math.ceil(_SMALLEST_SIDE / max(frame.shape[:2]))
     frame = frame.repeat(zoom, 0).repeat(zoom, 1)

@@ -15,10 +15,12 @@ from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection, wait
 from typing import Any, Self
 
+from agentd.common.environments.failures import NotMade
 from agentd_client import AgentError, limits
 from agentd_client.records import Reply
 from harness import loop
-from harness.envs.task import Environment, Task
+from harness.envs.environment import Environment
+from harness.envs.task import Task
 
 # A worker takes about this long to start, so a shorter evaluation starts none.
 _PATIENCE_SECONDS = 0.5
@@ -160,6 +162,8 @@ def _work(pipe: Connection, task: Task, lanes: int) -> None:
                 claims = iter(lambda: relay.ask("claim"), None)
                 for episode in loop.play_numbered(relay, envs, claims, relay.ask("run_on")):
                     pipe.send(("episode", episode))
+        except NotMade as error:
+            pipe.send(("failure", f"in a worker, {error}; --workers 0 plays every episode in one process"))
         except AgentError as error:
             pipe.send(("failure", str(error)))
         # Staying until dismissed lets the parent take any earlier exit for a crash.

@@ -7,8 +7,8 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from agentd_client import Event, LaneStream
+from harness.envs.environment import STEP_CAP
 from harness.envs.models import KnownModel
-from harness.envs.task import STEP_CAP
 
 LANES = 256
 """A stream with this many reads a table of values in a few round trips."""

@@ -1,14 +1,13 @@
 """`harness compare`."""
 
-import contextlib
 import shlex
 import signal
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from agentd.common.prints import prints_diverted
 from harness import options
 from harness.options import EnvArgs, Envs, MaxSteps, counted
 from harness.terminal import Device, Json, output, print_json, say
@@ -32,6 +31,8 @@ def compare(
     eval_episodes: Annotated[int | None, typer.Option(min=0, help="Episodes in each, or 0. Default: 5.")] = None,
     envs: Envs = None,
     env_arg: EnvArgs = None,
+    wrapper: options.Wrappers = None,
+    history: options.History = None,
     max_steps: MaxSteps = None,
     jobs: Annotated[int | None, typer.Option(min=1, help="Runs at a time. Default: one for each core.")] = None,
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
@@ -55,6 +56,8 @@ def compare(
         "eval_episodes": eval_episodes,
         "envs": envs,
         "env_args": options.pairs(env_arg, "--env-arg"),
+        "wrapper": wrapper or None,
+        "history": history,
         "max_steps": max_steps,
     }
     wanted, out = design.read(file, flags), out.expanduser()
@@ -66,7 +69,7 @@ def compare(
         signal.signal(number, signal.default_int_handler)
     try:
         # Environments and Ray both print, and standard output is for the results.
-        with contextlib.redirect_stdout(sys.stderr):
+        with prints_diverted():
             running.complete(wanted, out, jobs, ray, device.strip().lower())
     except KeyboardInterrupt:
         say("Stopped. The runs that ended are kept, and the same command resumes.")

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError
 
+from agentd.common.options import LONGEST_HISTORY
 from agentd_client import InvalidInput, LimitExceeded
 from harness import options
 from harness.envs.task import Task
@@ -37,6 +38,8 @@ def _choices(value: Any) -> Any:
 
 Count = Annotated[int, BeforeValidator(_count)]
 Name = Annotated[str, Field(min_length=1)]
+Wrappers = Annotated[list[Name], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+History = Annotated[Count, Field(le=LONGEST_HISTORY)]
 Sweep = dict[str, Annotated[list[JsonValue], BeforeValidator(_choices), Field(min_length=1)]]
 
 
@@ -49,6 +52,8 @@ class EnvEntry(_Table):
 
     name: Name
     env_args: dict[str, JsonValue] = {}
+    wrapper: Wrappers | None = None
+    history: History | None = None
     max_steps: Count | None = None
     steps: Count | None = None
 
@@ -74,6 +79,8 @@ class Design(_Table):
     settings: dict[str, JsonValue] = {}
     sweep: Sweep = {}
     env_args: dict[str, JsonValue] = {}
+    wrapper: Wrappers = []
+    history: History = 1
     max_steps: Count | None = None
     envs: Count | None = None
     episodes: Annotated[Count, Field(le=1_000_000)] = 10
@@ -94,9 +101,19 @@ def read(file: Path | None, flags: dict[str, Any]) -> Design:
         raise InvalidInput(_explain(error, file)) from None
     if file and not flags.get("env"):
         for entry in design.env:
-            if Task(entry.name).is_file:
-                entry.name = str(file.parent / Path(entry.name).expanduser())
+            entry.name = _beside(file, entry.name)
+            entry.wrapper = entry.wrapper and [_beside(file, text) for text in entry.wrapper]
+    if file and not flags.get("wrapper"):
+        design.wrapper = [_beside(file, text) for text in design.wrapper]
     return design
+
+
+def _beside(file: Path, name: str) -> str:
+    """A file.py that the TOML file names is relative to it."""
+    if not Task(name.partition("=")[0]).is_file:
+        return name
+    path, _, rest = name.partition(".py:")
+    return f"{file.parent / Path(path).expanduser()}.py:{rest}"
 
 
 def _with_lists(value: Any) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from agentd.common.environments.failures import NotMade
 from agentd_client import AgentError, Host
 from harness import evaluation, files, recording, training
 from harness.compare import records
@@ -20,6 +21,8 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_
 
 Made = dict[str, bytes]
 """The content of a run's files, by name."""
+UNSEEDED = "unseeded"
+"""No file, but a mark among them: the environment did not obey its seed."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ def run(job: Job, scratch: Path | None = None) -> Made:
         try:
             with open_host(None, folder / "store", job.cell.setup.device) as host:
                 made = _train_and_score(job, host, folder)
+        except NotMade as error:
+            made = records.failure(f"{error}; if only one instance may run, pass --jobs 1")
         except AgentError as error:
             made = records.failure(str(error))
         except (Exception, SystemExit) as error:
@@ -48,7 +53,7 @@ def run(job: Job, scratch: Path | None = None) -> Made:
 
 def _train_and_score(job: Job, host: Host, folder: Path) -> Made:
     setup, started = job.cell.setup, time.perf_counter()
-    task = Task(_environment(job, folder), setup.env_args, setup.max_steps)
+    task = Task.from_record(_environment(job, folder), setup.env_args, setup.max_steps)
     plan = training.Plan(
         task,
         algorithm=setup.algorithm,
@@ -74,7 +79,8 @@ def _train_and_score(job: Job, host: Host, folder: Path) -> Made:
         recent_return=outcome.recent_return,
         wall_seconds=time.perf_counter() - started,
     )
-    return {records.POLICY: host.export(last.reference), records.RESULT: files.encode(result)}
+    made = {records.POLICY: host.export(last.reference), records.RESULT: files.encode(result)}
+    return made if outcome.repeatable else made | {UNSEEDED: b""}
 
 
 def _environment(job: Job, folder: Path) -> str:

@@ -14,8 +14,7 @@ from harness.compare.records import Cell, Comparison, Setup
 from harness.envs.task import Task
 from harness.evaluation import environments
 from harness.files import digest
-from harness.report.progress import unseeded_note
-from harness.terminal import open_host, say
+from harness.terminal import open_host
 
 
 class _Variant(NamedTuple):
@@ -69,12 +68,18 @@ def _variants(design: Design, host: Host) -> list[_Variant]:
 
 
 def _cells(design: Design, entry: EnvEntry, variants: Sequence[_Variant], device: str, host: Host) -> Iterator[Cell]:
-    task = Task.named(entry.name, design.env_args | entry.env_args, entry.max_steps or design.max_steps)
-    own = entry.env_args | entry.model_dump(include={"max_steps", "steps"}, exclude_none=True)
+    task = Task.named(
+        entry.name,
+        design.env_args | entry.env_args,
+        entry.max_steps or design.max_steps,
+        design.wrapper if entry.wrapper is None else entry.wrapper,
+        entry.history or design.history,
+    )
+    own = entry.env_args | entry.model_dump(include={"wrapper", "history", "max_steps", "steps"}, exclude_none=True)
     with environments(task, 1) as (env,):
         content = env.identity or source_of(task.name)
-        if not env.is_repeatable:
-            say(unseeded_note(task.name))
+        if wrapper_files := [text for wrapper in task.wrappers if (text := source_of(wrapper.partition("=")[0]))]:
+            content = digest([content, *wrapper_files])
         for variant in variants:
             wanted = training.Plan(
                 task,
@@ -90,7 +95,7 @@ def _cells(design: Design, entry: EnvEntry, variants: Sequence[_Variant], device
             host.delete("trial")
             setup = Setup(
                 env=task.label,
-                env_args=task.arguments,
+                env_args=task.recorded,
                 env_digest=content and digest(content),
                 max_steps=task.max_steps,
                 algorithm=spec.algorithm,

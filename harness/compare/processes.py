@@ -59,8 +59,6 @@ def _start(processes: dict[Any, Any], scratch: Path) -> Connection:
 
 
 def _work(pipe: Connection, scratch: Path) -> None:
-    # What an environment prints must not end up among the results.
-    os.dup2(2, 1)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     with contextlib.suppress(EOFError, OSError):
         while True:

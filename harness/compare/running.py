@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harness.compare import cluster, planning, processes, records
 from harness.compare.design import Design
-from harness.compare.job import Job
+from harness.compare.job import UNSEEDED, Job
 from harness.report import progress
 from harness.terminal import number, say
 from harness.workers import cores
@@ -35,10 +35,15 @@ def complete(design: Design, folder: Path, workers: int | None, ray: str | None,
         else:
             ending, where = cluster.run(jobs, workers, device), "on Ray"
         say(f"Running {len(jobs):,} of {total:,} runs, {where}. After Ctrl-C, the same command resumes.")
+        unseeded = set()
         with contextlib.closing(ending), progress.counting("Comparing", len(jobs)) as advance:
             for done, (job, made) in enumerate(ending, total - len(jobs) + 1):
+                if made.pop(UNSEEDED, None) is not None:
+                    unseeded.add(job.cell.setup.env)
                 records.keep(folder / job.cell.place(job.seed), made)
                 result = records.Result.model_validate_json(made[records.RESULT])
                 news = f"failed: {result.error}" if result.error else number(result.score)
                 say(f"{done}/{total} {job.cell.algo} on {job.cell.env}, seed {job.seed}: {news}")
                 advance()
+        for env in sorted(unseeded):
+            say(progress.unseeded_note(env))

@@ -6,8 +6,9 @@ import gymnasium as gym
 import numpy as np
 from scipy import sparse
 
+from agentd.common.environments import masks
+from agentd.common.environments.layers import Spectator
 from harness.envs.tabular import ModelEnv
-from harness.envs.task import Spectator
 
 # Any other wrapper might change the observations, actions or rewards that the model speaks of.
 _HARMLESS = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker, Spectator)
@@ -38,6 +39,9 @@ def known_model(env: gym.Env, clipped: bool) -> KnownModel | None:
         core = core.env
     spaces: Any = core.observation_space, core.action_space
     if isinstance(core, gym.Wrapper) or not all(type(one) is gym.spaces.Discrete and not one.start for one in spaces):
+        return None
+    # Such a mask is known only for the state that the environment is in.
+    if hasattr(core, masks.METHOD):
         return None
     states, actions = (int(space.n) for space in spaces)
     if states * actions > _MOST_PAIRS or actions > _MOST_ACTIONS:

@@ -32,7 +32,14 @@ def counting(description: str, total: int) -> Iterator[Callable[..., None]]:
 
 
 def unseeded_note(env: str) -> str:
-    return f"note: {env} is not known to obey seeds, so the same command may give other results"
+    return (
+        f"note: {env} did not repeat itself with the same seed and actions, so the same command may give other "
+        "results; its reset should seed all its randomness"
+    )
+
+
+def mask_note(source: str) -> str:
+    return f"Action masks come from {source}."
 
 
 def channels_note(spec: AgentSpec) -> str | None:
@@ -93,6 +100,12 @@ class TrainingProgress(Watcher):
         if checkup.bias is not None:
             line += f", Q {amount(checkup.mean_estimate)} for {amount(checkup.mean_discounted_return)} measured"
         say(f"{line}, saved as version {checkup.version}")
+
+    def masked(self, source: str) -> None:
+        say(mask_note(source))
+
+    def noted(self, note: str) -> None:
+        say(f"note: {note}")
 
     def warned(self, warning: str) -> None:
         say(f"warning: {warning}")

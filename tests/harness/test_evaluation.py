@@ -6,7 +6,8 @@ import pytest
 import support
 from agentd_client import AgentError, InvalidInput
 from harness import evaluation, loop, options, workers
-from harness.envs.task import STEP_CAP, Task
+from harness.envs.environment import STEP_CAP
+from harness.envs.task import Task
 
 gym.register("Endless-v0", support.Counter, max_episode_steps=5, kwargs={"length": -1})
 

@@ -9,9 +9,10 @@ from agentd.hosting import formats
 from agentd_client import Stats
 from agentd_client.records import AgentSpec
 from harness import evaluation
+from harness.envs.environment import Environment
 from harness.envs.models import known_model
 from harness.envs.tabular import Model, ModelEnv
-from harness.envs.task import Environment, Task
+from harness.envs.task import Task
 
 GAMMA, LENGTH = 0.9, 20
 

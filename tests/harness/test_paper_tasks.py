@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
+from agentd.common.environments.names import SHORT_NAMES
 from agentd_client import InvalidInput
 from harness import bias
-from harness.envs.names import SHORT_NAMES
 from harness.envs.task import Task
 from harness.loop import Episode
 from support import run_json

@@ -1,14 +1,20 @@
 """A remote environment as the harness's loops use it."""
 
+import gymnasium as gym
 from gymnasium.wrappers import TimeLimit
 
 from agentd_client import InvalidInput
+from harness.envs.environment import Environment
 from harness.envs.remote.client import RemoteEnv
-from harness.envs.task import Environment, Task
+from harness.envs.task import Task
 
 
 class RemoteEnvironment(Environment):
     def __init__(self, task: Task) -> None:
+        super().__init__(task.build(lambda: self._connect(task)), task.max_steps)
+
+    def _connect(self, task: Task) -> gym.Env:
+        """The server's time limit moves to this side, where wrappers can see it."""
         settings = dict(task.arguments)
         mode = settings.pop("render_mode", None)
         env = RemoteEnv(task.name, settings=settings, render_mode=mode, lift_time_limit=True)
@@ -18,9 +24,8 @@ class RemoteEnvironment(Environment):
                 f"{task.name} has no observation named reward; wrap a RemoteEnv that adds one, as a file.py:factory"
             )
         about = env.description
-        super().__init__(TimeLimit(env, about.time_limit) if about and about.time_limit else env, task.max_steps)
-        self.send_ahead = env.send_ahead
-        # Another server may accept a seed and ignore it.
-        self.is_repeatable = about is not None
+        # A wrapper may change the action on its way.
+        self.send_ahead = None if task.wrappers else env.send_ahead
         self.served = about.name if about else None
         self.identity = about.model_dump_json() if about else repr((env.observation_space, env.action_space))
+        return TimeLimit(env, about.time_limit) if about and about.time_limit else env

@@ -17,7 +17,7 @@ from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.td3.policies import TD3Policy
 
 import agentd
-from agentd import environments, sb3
+from agentd import sb3
 from agentd_client import InvalidInput, LimitExceeded
 from sb3_support import LOPSIDED, THREE, VECTOR, Noise, trained
 
@@ -116,11 +116,6 @@ def test_a_dict_in_another_order(tmp_path):
     trained("DQN", Noise(spaces.Dict(parts), THREE), tmp_path / "model.zip", steps=0)
     with pytest.raises(InvalidInput, match="observation space is Dict"):
         sb3.convert(tmp_path / "model.zip", spaces.Dict(parts[::-1]), THREE)
-
-
-def test_an_unknown_environment():
-    with pytest.raises(InvalidInput, match=r"cannot make Nowhere-v0.*file\.py:factory"):
-        environments.describe("Nowhere-v0")
 
 
 def test_no_pickle_runs(entries, altered, tmp_path):

@@ -1,0 +1,1 @@
+"""What the `agentd` and `harness` commands both need. Nothing here imports torch."""

@@ -1,0 +1,61 @@
+"""An environment as the harness's loops use it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+
+from agentd.common.environments import masks
+from agentd.common.environments.door import Door
+from agentd.common.environments.layers import lift_time_limit, time_limit
+from harness.envs.seeding import Opening
+
+# Episodes of an environment that has no time limit are cut here.
+STEP_CAP = 10_000
+
+
+class Environment:
+    """The loops cut its episodes at `limit`. It can run on past that, unless one of its wrappers might notice."""
+
+    served: str | None = None
+    """What a remote environment's server calls it. To be compared and shown, never made."""
+    identity: str | None = None
+    """All that a remote environment's server tells of it, since its address alone may come to mean another."""
+    send_ahead: Callable[[Any], None] | None = None
+    """Starts the next `step`, where steps of several environments can overlap."""
+
+    def __init__(self, env: gym.Env, max_steps: int | None) -> None:
+        self._door = env if isinstance(env, Door) else Door(env)
+        self.env: gym.Env = self._door
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+        lifted = lift_time_limit(self._door)
+        # A limit that stays in place ends episodes itself, and its wrappers may count steps differently.
+        self.limit: int = max_steps or lifted or max(STEP_CAP, time_limit(env) or 0)
+        self.is_capped = bool(max_steps or not lifted)
+        self._takes_masks = self._door.takes_masks
+        self._opening = Opening(self.observation_space)
+
+    @property
+    def mask_source(self) -> str | None:
+        """Where its action masks come from, once it has given one."""
+        return self._door.mask_source
+
+    def reset(self, seed: int | None) -> tuple[Any, Any]:
+        """The observation and its action mask, if it has one."""
+        observation, info = self.env.reset(seed=seed)
+        if self._opening.has_room:
+            self._opening.add_reset(seed, observation)
+        return observation, info.get(masks.KEY) if self._takes_masks else None
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, Any]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        if self._opening.has_room:
+            self._opening.add_step(action, observation, reward, terminated, truncated)
+        return observation, reward, terminated, truncated, info.get(masks.KEY) if self._takes_masks else None
+
+    def is_repeatable(self) -> bool:
+        """Whether its first seed and actions give the same again. This abandons any running episode."""
+        return self._opening.repeats_in(self._door)
+
+    def close(self) -> None:
+        self.env.close()
