@@ -117,12 +117,12 @@ def _corrected(values: NextValues) -> Any:
 
 
 def _softmax(values: NextValues) -> Any:
-    return targets.softmax(values.target[0], values.settings.tau / values.settings.reward_scale)
+    return targets.softmax(values.target[0], values.settings.tau / values.unit)
 
 
 def _weighted(values: NextValues) -> Any:
     own, other = values.target[values.member], values.target[1 - values.member]
-    return targets.weighted_double(own, other, values.settings.c * values.settings.reward_scale)
+    return targets.weighted_double(own, other, values.settings.c * values.unit)
 
 
 def _others(values: NextValues) -> Any:
@@ -161,7 +161,7 @@ _ROWS = [
     Algorithm("adaadqn", DQN, Rule(_max, _double, adaptive=True), 1, _ADAPTIVE, _PAPER, ("tau",)),
 
     Algorithm("ddpg", ACTOR_CRITIC, Rule(_mean), 1, "one critic, no smoothing or delay",
-              "Lillicrap et al. 2016", defaults={"policy_delay": 1, "target_noise": 0.0}),
+              "Lillicrap et al. 2016", defaults={"policy_delay": 1, "target_noise": 0.0, "final_target_noise": 0.0}),
     Algorithm("td3", ACTOR_CRITIC, Rule(_min, climbs_first_critic=True), 2, "min of twin critics",
               "Fujimoto et al. 2018"),
     Algorithm("addpg", ACTOR_CRITIC, Rule(_mean, _min), 2, _FIXED, _PAPER, ("m", "n")),
@@ -202,11 +202,8 @@ def find(name: str) -> Algorithm:
     raise InvalidInput(f"unknown algorithm {name!r}; {_suggest(name, ALGORITHMS)}")
 
 
-def resolve(spec: AgentSpec, *, stored: bool = False) -> tuple[AgentSpec, type[Learner], Blueprint]:
-    """Checks a spec. Returns it with its algorithm and every setting filled in, and what it builds.
-
-    A `stored` spec takes from its recipe only what has no other default: the recipe may have gained ingredients.
-    """
+def resolve(spec: AgentSpec) -> tuple[AgentSpec, type[Learner], Blueprint]:
+    """Checks a spec. Returns it with its algorithm and every setting filled in, and what it builds."""
     both = spec.observation_space, spec.action_space
     flagship = default_algorithm(*both)
     name, recipe = spec.algorithm.lower() or flagship, spec.recipe.lower() or recipes.NAMES[0]
@@ -223,9 +220,8 @@ def resolve(spec: AgentSpec, *, stored: bool = False) -> tuple[AgentSpec, type[L
             raise InvalidInput(f"{name} has no setting {key!r}; {advice}")
 
     def validate(given: Mapping[str, Any]) -> Any:
-        advised, fields = family.recipe(recipe, *both, given), family.settings_type.model_fields
         values = {
-            **{key: value for key, value in advised.items() if not stored or fields[key].is_required()},
+            **family.recipe(recipe, *both, given),
             "members": algorithm.members,
             **algorithm.defaults,
             **(algorithm.paper_defaults if recipe == "paper" else {}),

@@ -235,7 +235,7 @@ class HostedAgent:
                 return policy
             make = partial(self.design.policy_type, self.design.blueprint, self._device)
             policy = self._budget.build(make, self.policy_bytes)
-            with self.store.arrays(catalogue, number, POLICY) as saved:
+            with self.store.policy(catalogue, number) as saved:
                 policy.load(saved)
             # Any compiling happens here, and not in a step that a daemon runs on its event loop.
             policy.act([part.starts.astype(part.dtype)[None] for part in self.layout.parts], None)
@@ -249,11 +249,11 @@ class HostedAgent:
         number, settings = catalogue.newest, blueprint.settings
         stats, values = catalogue.versions[number].stats, catalogue.versions[number].learner or {}
         learner = self._budget.build(partial(learner_type, blueprint, self._device), self.design.learner_bytes)
-        with self.store.arrays(catalogue, number, POLICY) as saved:
+        with self.store.policy(catalogue, number) as saved:
             learner.adopt(saved, stats.steps, stats.updates)
         if self.store.has_learner(catalogue, number):
-            with self.store.arrays(catalogue, number, LEARNER) as saved:
-                learner.restore(saved, values)
+            with self.store.learner(catalogue, number) as state:
+                learner.restore(*state)
         budget, size = self._budget, self.policy_bytes
         arguments = (
             self.name,

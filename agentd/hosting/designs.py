@@ -26,7 +26,7 @@ class Design:
 def design(spec: AgentSpec) -> Design:
     if spec.algorithm in imported.ALGORITHMS:
         return _imported(spec)
-    spec, learner_type, blueprint = algorithms.resolve(spec, stored=True)
+    spec, learner_type, blueprint = algorithms.resolve(spec)
     policy_bytes, learner_bytes = learner_type.memory(blueprint)
     return Design(spec, blueprint, learner_type.policy_type, policy_bytes, learner_type, learner_bytes)
 

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from safetensors import SafetensorError
 from torch import Tensor
 
+from agentd.hosting import migrations
 from agentd.learners.base import Arrays
 from agentd_client import messages
 from agentd_client.errors import Diverged, InvalidInput
@@ -35,7 +36,7 @@ Number = Annotated[int, Field(ge=0, lt=2**62)]
 class Document(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
 
     @classmethod
     def read(cls, content: bytes) -> Self:
@@ -102,10 +103,11 @@ def spec_to_json(spec: AgentSpec) -> dict[str, Any]:
     return document | {"settings": spec.settings}
 
 
-def spec_from_json(document: dict[str, Any]) -> AgentSpec:
+def spec_from_json(document: dict[str, Any], format: int) -> AgentSpec:
     try:
-        return messages.decode(json_format.ParseDict(document, pb.AgentSpec()))
-    except (json_format.ParseError, OverflowError) as error:
+        spec = messages.decode(json_format.ParseDict(document, pb.AgentSpec()))
+        return migrations.spec(spec) if format == 1 else spec
+    except (json_format.ParseError, KeyError, OverflowError, TypeError) as error:
         raise ValueError(f"{error!s:.200}") from None
 
 
@@ -141,6 +143,8 @@ def read_export(file: bytes) -> tuple[AgentSpec, Checkpoint]:
         header = _ExportHeader.read(arrays.pop(_EXPORT_HEADER).tobytes())
         if checksum(arrays, header.spec) != header.crc32:
             raise ValueError("its checksum does not match")
-        return spec_from_json(header.spec), Checkpoint(to_numpy(arrays), header.stats)
-    except (SafetensorError, KeyError, TypeError, ValueError, Diverged) as error:
+        spec = spec_from_json(header.spec, header.format)
+        policy = migrations.policy(arrays, spec, header.stats.steps) if header.format == 1 else arrays
+        return spec, Checkpoint(to_numpy(policy), header.stats)
+    except (SafetensorError, LookupError, TypeError, ValueError, Diverged) as error:
         raise InvalidInput(f"this is not a whole file from `agentd export` ({error!s:.200})") from None

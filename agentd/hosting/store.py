@@ -18,12 +18,12 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from filelock import BaseFileLock, FileLock, Timeout
 
 from agentd.durable import sync
-from agentd.hosting import files, formats, references
+from agentd.hosting import files, formats, migrations, references
 from agentd.hosting.catalogue import Catalogue
 from agentd.hosting.formats import Checkpoint, Definition, Document, Publications, Version
 from agentd.learners.base import Saved
@@ -80,7 +80,7 @@ class Store:
             except FileNotFoundError:
                 continue  # pruned just now
         try:
-            spec = known.spec if known else formats.spec_from_json(definition.spec)
+            spec = known.spec if known else formats.spec_from_json(definition.spec, definition.format)
         except (ValueError, AgentError) as error:
             raise self._damaged(folder / "agent.json", error) from None
         if not versions:
@@ -102,9 +102,18 @@ class Store:
         raise self._damaged(path, "it is missing, cut short or altered")
 
     @contextmanager
-    def arrays(self, catalogue: Catalogue, number: int, file: str) -> Iterator[Saved]:
-        with files.open_arrays(self.verify(catalogue, number, file)) as saved:
-            yield saved
+    def policy(self, catalogue: Catalogue, number: int) -> Iterator[Saved]:
+        version = catalogue.versions[number]
+        with files.open_arrays(self.verify(catalogue, number, POLICY)) as saved:
+            yield migrations.policy(saved, catalogue.spec, version.stats.steps) if version.format == 1 else saved
+
+    @contextmanager
+    def learner(self, catalogue: Catalogue, number: int) -> Iterator[tuple[Saved, dict[str, Any]]]:
+        """What `Learner.restore` takes."""
+        version = catalogue.versions[number]
+        with files.open_arrays(self.verify(catalogue, number, LEARNER)) as saved:
+            state = saved, version.learner or {}
+            yield migrations.learner(*state, catalogue.spec) if version.format == 1 else state
 
     def has_learner(self, catalogue: Catalogue, number: int) -> bool:
         """Only the newest version does, unless someone removed newer ones by hand."""

@@ -197,7 +197,7 @@ class Lockstep:
             except Diverged as error:
                 self.failure = Diverged(
                     f"training of {self.name} stopped at step {self._steps:,}: {error}. Its last saved version "
-                    "stays; try a lower learning_rate or reward_scale"
+                    "stays; try a lower learning_rate"
                 )
                 log.error("diverged", extra={"agent": self.name, "reason": str(error)})
                 raise Diverged(*self.failure.args) from None

@@ -8,16 +8,19 @@ from agentd.learners.actions import Controls
 from agentd.learners.base import Appraisal, Blueprint, numbered
 from agentd.learners.deep import DeepLearner, Findings, Plan
 from agentd.learners.deep_policy import DeepPolicy, architecture_for, averaged
-from agentd.learners.features import Encoding
+from agentd.learners.encoding import Encoding
 from agentd.learners.networks import Architecture
 from agentd.learners.passes import Backward
 from agentd.learners.sampling import Batch
 from agentd.learners.settings import ActorCriticSettings
+from agentd.targets import Array
 from agentd_client.layout import Observations
+
+_SATURATED = 1.5  # where tanh passes 0.9
 
 
 class ActorCriticPolicy(DeepPolicy):
-    codec_type = Controls
+    codec_type, estimator = Controls, "critics"
 
     @classmethod
     def architectures(cls, blueprint: Blueprint, encoding: Encoding) -> dict[str, tuple[Architecture, int]]:
@@ -38,7 +41,7 @@ class ActorCriticPolicy(DeepPolicy):
         """The gap is that of the online critics, which the target critics trail."""
         extra = self.settings.action_gain * self.codec.from_environment(actions)
         critics = self.run_each(self.networks["critics"], observations, extra)[..., 0]
-        mean, scale = averaged(critics), self.settings.reward_scale
+        mean, scale = averaged(critics), self.reward_scale
         gaps = (mean - critics.min(0)) / scale if self.alternates else None
         return Appraisal(mean / scale, numbered("critic", critics / scale), gaps)
 
@@ -64,6 +67,7 @@ class ActorCriticLearner(DeepLearner):
         self._judges = self.forward(critics.member(0)) if self.rule.climbs_first_critic else self._critics
         self._judges_backward = Backward(self._judges, None)
         self._judges_backward.d_output[...] = -1 / (rows * self._judges.weights.members)
+        self._target_noise = self.kernels.zeros((1,), np.float32)
         self._target_moves = [
             self.kernels.bind("blend", slow.flat.view(-1), self.policy.networks[name].flat.view(-1), settings.polyak)
             for name, slow in self.targets.items()
@@ -76,23 +80,29 @@ class ActorCriticLearner(DeepLearner):
         noise = self.exploring.normal(0, self.scheduled(settings.noise, settings.final_noise), shape)
         return policy.codec.to_environment(policy.greedy(observations) + noise)
 
+    def update(self, times: int = 1) -> None:
+        self._target_noise[...] = self.scheduled(self.settings.target_noise, self.settings.final_target_noise)
+        super().update(times)
+
     def next_part(self) -> tuple[int, bool]:
         return 0, (self.updates + 1) % self.settings.policy_delay == 0
 
     def learn(self, batch: Batch, plan: Plan) -> Findings:
         findings = self._improve_critics(batch, plan)
         if plan.moves_actor:
-            self._improve_actor()
+            self._improve_actor(batch)
             for move in self._target_moves:
                 move()
         return findings
 
+    def _smoothed(self, actions: Array) -> Array:
+        noise = self.launcher.draws.standard_normal(actions.shape, np.float32) * self._target_noise
+        return (actions + noise.clip(-self.settings.target_noise_clip, self.settings.target_noise_clip)).clip(-1, 1)
+
     def _improve_critics(self, batch: Batch, plan: Plan) -> Findings:
         settings, features, library = self.settings, self.policy.features, self.kernels.library
         features.write(self._next_actor.input, batch.next_observations)
-        noise = self.launcher.draws.standard_normal(batch.actions.shape, np.float32) * settings.target_noise
-        noise = noise.clip(-settings.target_noise_clip, settings.target_noise_clip)
-        next_actions = (library.tanh(self._next_actor()[0]) + noise).clip(-1, 1)
+        next_actions = self._smoothed(library.tanh(self._next_actor()[0]))
         self._next_critics.input[...] = self._next_actor.input
         library.multiply(next_actions, settings.action_gain, out=self._next_critics.extra)
         next_values = self._next_critics()
@@ -105,16 +115,22 @@ class ActorCriticLearner(DeepLearner):
         self._critic_optimiser.step()
         return findings
 
-    def _improve_actor(self) -> None:
-        """Uses the observations that the critics' update left in their input."""
+    def _improve_actor(self, batch: Batch) -> None:
+        """Uses the observations and the values that the critics' update left in their buffers."""
+        stored_values = self._critics.output[: self._judges.weights.members, :, 0].sum(0)
         self._actor.input[...] = self._judges.input[...] = self._critics.input
         settings, outputs = self.settings, self._actor()[0]
         actions = self.kernels.library.tanh(outputs)
-        self._judges.extra[...] = settings.action_gain * actions
-        self._judges()
+        self._judges.extra[...] = settings.action_gain * (self._smoothed(actions) if settings.wary_actor else actions)
+        regrets = (self._judges()[..., 0].sum(0) - stored_values) / self._judges.weights.members
+        if self.replay.regrets:
+            self.replay.regrets.revise(batch.rows, regrets)
         self._judges_backward()
         climb = self._judges_backward.d_extra.sum(0) * (settings.action_gain * (1 - actions * actions))
-        self._actor_backward.d_output[0] = climb + 2 * settings.saturation_penalty / len(outputs) * outputs
+        # Climbing finds only the nearest peak, so a stored action that the critics prefer draws the actor toward it.
+        pull = (settings.imitation * regrets.clip(None, 0))[:, None] * (batch.actions - actions)
+        restraint = 2 * settings.saturation_penalty * (outputs - outputs.clip(-_SATURATED, _SATURATED))
+        self._actor_backward.d_output[0] = climb + (pull + restraint) / len(outputs)
         self._actor_backward()
         self._actor_optimiser.step()
 

@@ -10,14 +10,6 @@ def take(array: Array, rows: Array) -> Array:
     return array.take(rows, 0) if isinstance(array, np.ndarray) else array[rows]
 
 
-def put(vector: Array, places: Array, values: Array) -> None:
-    """Where a place repeats, one of its values stays, and the same one in every run."""
-    if isinstance(vector, np.ndarray):
-        vector[places] = values
-    else:
-        vector.scatter_reduce_(0, places, values, "amax", include_self=False)
-
-
 def clip(array: Array, low: Array, high: Array) -> Array:
     # NumPy's own takes several times as long on a small array.
     return np.minimum(np.maximum(array, low), high) if isinstance(array, np.ndarray) else array.clamp(low, high)

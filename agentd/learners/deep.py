@@ -1,5 +1,6 @@
 """What the DQN and actor-critic learners share: replay, pacing of updates, loss, and saved state."""
 
+import dataclasses
 import math
 from abc import abstractmethod
 from collections.abc import Callable
@@ -13,13 +14,14 @@ from agentd.learners.actions import Controls
 from agentd.learners.base import Arrays, Blueprint, Learner, Saved, Transitions, copy_into
 from agentd.learners.deep_policy import DeepPolicy
 from agentd.learners.diagnostics import widen_value_bound, with_run_length
-from agentd.learners.features import Encoding
+from agentd.learners.encoding import Encoding
 from agentd.learners.kernels import HOST, kernels_for
 from agentd.learners.launchers import launcher_for
 from agentd.learners.networks import Weights
 from agentd.learners.optimisers import Optimiser
 from agentd.learners.passes import Forward
 from agentd.learners.replay import ReplayShape
+from agentd.learners.rewards import Rewards
 from agentd.learners.rules import NextValues
 from agentd.learners.sampling import Batch, Sampler
 from agentd.targets import Array, next_subsets, optimistic_turn
@@ -27,6 +29,8 @@ from agentd_client.errors import Diverged, InvalidInput
 
 _STATISTICS_BLOCK = 256
 _DIAGNOSTICS_PERIOD = 8
+# The reward scale changes when it is off by the first factor. Past the second, the values were far too large to keep.
+_SCALE_SLACK, _MOST_GROWTH = 1.3, 100
 # AdaEQ checks this many of the newest steps' estimates, against returns of up to this many rewards.
 _ERROR_PERIOD, _ERROR_ROWS, _ERROR_WINDOW, _ERROR_HORIZON = 250, 128, 5_000, 500
 _LARGEST_TD_ERROR = 1e9  # keeps squared gradients finite in float32
@@ -62,7 +66,7 @@ class DeepLearner(Learner):
         initial, self.exploring, self.sampling = np.random.default_rng(blueprint.seed).spawn(3)
         self.policy = self.policy_type(blueprint, device)
         for weights in self.policy.networks.values():
-            weights.initialise(initial)
+            weights.initialise(initial, settings.initial_weights == "he-normal")
         self.targets = {name: weights.clone() for name, weights in self.policy.networks.items()}
         self.launcher = launcher_for(self._replay_shape(blueprint), settings, kernels_for(device), self.sampling)
         self.kernels, self.replay, self.burst = self.launcher.kernels, self.launcher.replay, self.launcher.burst
@@ -70,7 +74,8 @@ class DeepLearner(Learner):
             self._newest = Sampler(self.replay, HOST, _ERROR_ROWS, _ERROR_HORIZON, settings.gamma, _ERROR_WINDOW)
         self._rate_share = self.kernels.zeros((1,), np.float64)
         self._normalised_through = 0
-        self._largest_reward = 1.0
+        self._rewards = Rewards()
+        self._set_units()
         self.subset = self.settings.subset
         self._recent: dict[str, float] = {}
 
@@ -78,17 +83,17 @@ class DeepLearner(Learner):
     def _replay_shape(cls, blueprint: Blueprint) -> ReplayShape:
         settings, codec = blueprint.settings, cls.policy_type.codec_type(blueprint.action_space)
         controls, choices = (codec.size, 0) if isinstance(codec, Controls) else (0, codec.count)
-        encoding = Encoding(blueprint.observation_space)
+        encoding = Encoding(blueprint.observation_space, settings.channels)
         if settings.stacked_frames and not (encoding.frames and encoding.frames[0] > 1):
             raise InvalidInput("stacked_frames needs observations that are pictures stacked along their first axis")
-        return ReplayShape(
-            settings.replay_size, encoding.parts, controls, choices, settings.stacked_frames, settings.priority_exponent
-        )
+        return ReplayShape(settings.replay_size, encoding.parts, controls, choices, settings.stacked_frames)
 
     @classmethod
     def memory(cls, blueprint: Blueprint) -> tuple[int, int]:
         settings = blueprint.settings
-        networks = cls.policy_type.architectures(blueprint, Encoding(blueprint.observation_space)).values()
+        networks = cls.policy_type.architectures(
+            blueprint, Encoding(blueprint.observation_space, settings.channels)
+        ).values()
         weights = sum(4 * members * architecture.size for architecture, members in networks)
         row = sum(4 * members * architecture.activations for architecture, members in networks)
         # Targets, gradients, moments and snapshots; and the buffers of an update's passes.
@@ -124,9 +129,8 @@ class DeepLearner(Learner):
             transitions = transitions._replace(rewards=transitions.rewards.clip(-1, 1))
         replay.add(transitions._replace(actions=self.policy.codec.from_environment(transitions.actions)))
         self.steps += len(transitions.rewards)
-        reward_size = max(map(abs, transitions.rewards.tolist()))
-        self._largest_reward = max(self._largest_reward, reward_size)
-        widen_value_bound(self._recent, reward_size, settings.gamma)
+        self._rewards.note(list(map(abs, transitions.rewards.tolist())))
+        widen_value_bound(self._recent, self._rewards.largest, settings.gamma)
         fresh = replay.added - self._normalised_through
         # A first block is taken early if need be, but not so small that an outlier could hide in it.
         first_needed = not self._normalised_through and replay.added >= max(settings.learning_starts, 8)
@@ -141,9 +145,39 @@ class DeepLearner(Learner):
 
     @np.errstate(over="ignore", invalid="ignore")  # values that explode are caught and named
     def update(self, times: int = 1) -> None:
-        self._rate_share[...] = self.scheduled(1.0, self.settings.final_rate_fraction)
+        settings = self.settings
+        # An imported agent's replay starts empty, and at its full rate it would unlearn all that the replay lacks.
+        refilled = min(1.0, self.replay.added / min(self.steps, settings.replay_size))
+        self._rate_share[...] = self.scheduled(1.0, settings.final_rate_fraction) * refilled
+        if not settings.reward_scale and self._rewards.needs_fit(self.replay):
+            self._fit_reward_scale()
         for done in range(0, times, self.burst):
             self._run_burst(min(self.burst, times - done))
+
+    @property
+    def _values_have_units(self) -> bool:
+        """Before any reward has been learned, here or before an import, the outputs are only their random start."""
+        return bool(self.settings.reward_scale or self._rewards.fence) or self.steps > self.replay.added
+
+    def _fit_reward_scale(self) -> None:
+        """The output layers change with the scale, so that values stay put (van Hasselt et al. 2016)."""
+        had_units = self._values_have_units
+        scale = self._rewards.fit(self.replay, self.settings.gamma)
+        factor = scale / self.policy.reward_scale
+        if not had_units or factor > _MOST_GROWTH:
+            self._recent.pop("mean_q", None)
+            self.policy.reward_scale = scale
+        elif not 1 / _SCALE_SLACK < factor < _SCALE_SLACK:
+            self.scale_values(factor)
+            self.policy.reward_scale = scale
+        self._set_units()
+
+    def scale_values(self, factor: float) -> None:
+        for networks in (self.policy.networks, self.targets):
+            networks[self.policy.estimator].scale_outputs(factor)
+
+    def _set_units(self) -> None:
+        self.launcher.sampler.set_units(self.policy.reward_scale, self._rewards.fence or math.inf)
 
     def _run_burst(self, times: int) -> None:
         settings, before, takes_turns = self.settings, self.updates, self.rule.takes_turns
@@ -158,13 +192,15 @@ class DeepLearner(Learner):
         if (before - 1) // _DIAGNOSTICS_PERIOD < (self.updates - 1) // _DIAGNOSTICS_PERIOD:
             self._diagnose(findings)
         if self.rule.adapts_subset and before // _ERROR_PERIOD < self.updates // _ERROR_PERIOD:
-            overestimates = self._estimation_error() > settings.c
-            fewest, most = next_subsets(self.subset, settings.members, overestimates)
+            error = self._estimation_error() * (1 if settings.reward_scale else self.policy.reward_scale)
+            fewest, most = next_subsets(self.subset, settings.members, error > settings.c)
             self.subset = int(self.sampling.integers(fewest, most + 1))
 
     def _diagnose(self, findings: Findings) -> None:
         settings, estimates = self.settings, self.kernels.to_host(findings.estimates)
-        self._track("mean_q", estimates.sum().item() / len(estimates) / settings.reward_scale)
+        scale = self.policy.reward_scale
+        if self._values_have_units:
+            self._track("mean_q", estimates.sum().item() / len(estimates) / scale)
         if findings.optimistic is not None:
             optimistic = self.kernels.to_host(findings.optimistic)
             self._track("optimistic_share", optimistic.sum().item() / len(optimistic))
@@ -174,11 +210,12 @@ class DeepLearner(Learner):
             self._recent["optimistic_share"] = settings.m / (settings.m + settings.n)
             self._recent["runs_per_target"] = 2 / (settings.m + settings.n)
         size = abs(estimates).sum().item() / len(estimates)
-        if not size < _EXPLODED * max(1.0, self._largest_reward * settings.reward_scale):
-            raise Diverged(f"Q estimates exploded to {size / settings.reward_scale:.3g}")
+        if not size < _EXPLODED * max(1.0, (self._rewards.fence or self._rewards.largest) * scale):
+            raise Diverged(f"Q estimates exploded to {size / scale:.3g}")
 
     def _estimation_error(self) -> float:
         """Q less the return that followed, on recent steps. Agents own no environment to play test episodes in."""
+        self._newest.set_units(1, self._rewards.fence or math.inf)
         policy, batch = self.policy, self._newest.sample(self.sampling)
         masks = None if batch.next_illegal is None else ~batch.next_illegal
         rest = policy.values(batch.next_observations, policy.act(batch.next_observations, masks))
@@ -191,12 +228,9 @@ class DeepLearner(Learner):
         """The derivative of each member's mean loss by its `estimates`, [members, batch]."""
         settings, mean = self.settings, estimates.sum(0) / len(estimates)
         next_values = NextValues(target, find_online, settings, plan.member, plan.subset, self.launcher.draws)
-        rewards = batch.rewards if settings.reward_scale == 1 else batch.rewards * settings.reward_scale
-        targets, optimistic = self.rule.targets(next_values, rewards, batch.discounts, mean, plan.optimistic_turn)
+        targets, optimistic = self.rule.targets(next_values, batch.rewards, batch.discounts, mean, plan.optimistic_turn)
         bound, factor = (1.0, 1) if settings.loss == "huber" else (_LARGEST_TD_ERROR, 2)
         errors = (estimates - targets).clip(-bound, bound)
-        if self.replay.priorities:
-            self.replay.priorities.revise(batch.rows, batch.priority_weights, self.kernels.library.amax(abs(errors), 0))
         return errors * (factor / len(targets)), Findings(mean, optimistic)
 
     def _track(self, name: str, value: float) -> None:
@@ -215,22 +249,18 @@ class DeepLearner(Learner):
         return self._arrays(), {
             **self.replay.counters(),
             "normalised_through": self._normalised_through,
-            "largest_reward": self._largest_reward,
+            "rewards": dataclasses.asdict(self._rewards),
             "recent": dict(self._recent),
             "exploring": self.exploring.bit_generator.state,
             "sampling": self.sampling.bit_generator.state,
-            **({"subset": self.subset} if self.rule.adapts_subset else {}),
+            "subset": self.subset,
         }
 
     def restore(self, arrays: Saved, values: dict[str, Any]) -> None:
         self.replay.set_counters(values)
-        self._normalised_through, self._largest_reward = (
-            values["normalised_through"],
-            values["largest_reward"],
-        )
-        self._recent, self.subset = values["recent"], values.get("subset", self.subset)
-        if self.steps and "value_bound" not in self._recent:
-            widen_value_bound(self._recent, self._largest_reward, self.settings.gamma)
+        self._normalised_through, self._rewards = values["normalised_through"], Rewards(**values["rewards"])
+        self._recent, self.subset = dict(values["recent"]), values["subset"]
+        self._set_units()
         self.exploring.bit_generator.state = values["exploring"]
         self.sampling.bit_generator.state = values["sampling"]
         copy_into(self._arrays(), arrays)
@@ -238,5 +268,6 @@ class DeepLearner(Learner):
     def adopt(self, policy_arrays: Saved, steps: int, updates: int) -> None:
         self.policy.load(policy_arrays)
         self.steps, self.updates = steps, updates
+        self._set_units()
         for name, weights in self.targets.items():
             weights.copy_from(self.policy.networks[name])

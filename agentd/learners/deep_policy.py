@@ -11,7 +11,8 @@ from torch import Tensor
 
 from agentd.learners.actions import Choices, Controls
 from agentd.learners.base import Arrays, Blueprint, Policy, Saved
-from agentd.learners.features import Encoding, Features
+from agentd.learners.encoding import Encoding
+from agentd.learners.features import Features
 from agentd.learners.kernels import kernels_for
 from agentd.learners.networks import Architecture, Weights
 from agentd.learners.passes import Forward
@@ -45,10 +46,13 @@ def architecture_for(encoding: Encoding, settings: DeepSettings, outputs: int, e
 
 class DeepPolicy(Policy):
     codec_type: ClassVar[type[Choices] | type[Controls]]
+    estimator: ClassVar[str]
+    """The name of the network whose outputs are values."""
 
     def __init__(self, blueprint: Blueprint, device: torch.device) -> None:
-        encoding = Encoding(blueprint.observation_space)
         self.settings = settings = blueprint.settings
+        encoding = Encoding(blueprint.observation_space, settings.channels)
+        self._reward_scale = np.array(settings.reward_scale or 1.0)
         self.alternates = blueprint.rule.pessimistic is not None
         self.features = Features(encoding, settings.normalise_observations, settings.quiet_events, kernels_for(device))
         self.codec: Any = self.codec_type(blueprint.action_space)
@@ -64,6 +68,16 @@ class DeepPolicy(Policy):
     @abstractmethod
     def architectures(cls, blueprint: Blueprint, encoding: Encoding) -> dict[str, tuple[Architecture, int]]:
         """Each network's shape and number of members, by name."""
+
+    @property
+    def reward_scale(self) -> float:
+        """The estimator's outputs are values times this."""
+        return self._reward_scale.item()
+
+    @reward_scale.setter
+    def reward_scale(self, scale: float) -> None:
+        # Replaced and never changed, so snapshots share it.
+        self._reward_scale = np.array(scale)
 
     def run(self, name: str, observations: Observations, extra: np.ndarray | None = None) -> np.ndarray:
         """One network's outputs, [rows, outputs], averaged over its members."""
@@ -107,7 +121,7 @@ class DeepPolicy(Policy):
         return twin
 
     def caught_up(self, live: Self) -> Self:
-        self.features = live.features.clone()
+        self.features, self._reward_scale = live.features.clone(), live._reward_scale
         for name, weights in self.networks.items():
             weights.copy_from(live.networks[name])
         return self
@@ -118,7 +132,7 @@ class DeepPolicy(Policy):
             weights.changed()
 
     def arrays(self) -> Arrays:
-        arrays: dict[str, np.ndarray | Tensor] = {**self.features.named()}
+        arrays: dict[str, np.ndarray | Tensor] = {**self.features.named(), "reward_scale": self._reward_scale}
         for name, weights in self.networks.items():
             arrays |= weights.named(name)
         return arrays

@@ -10,20 +10,20 @@ from agentd.learners.actions import Choices, legal_only
 from agentd.learners.base import Appraisal, Arrays, Blueprint, Saved, numbered
 from agentd.learners.deep import DeepLearner, Findings, Plan
 from agentd.learners.deep_policy import DeepPolicy, architecture_for, averaged
-from agentd.learners.features import Encoding
+from agentd.learners.encoding import Encoding
 from agentd.learners.networks import Architecture, Weights
 from agentd.learners.optimisers import Optimiser
 from agentd.learners.passes import Backward, Forward
 from agentd.learners.sampling import Batch
 from agentd.learners.settings import DqnSettings
-from agentd.targets import ILLEGAL, Array
+from agentd.targets import ILLEGAL, Array, maximum
 from agentd_client.layout import Observations
 
 _TARGET = "target.q"
 
 
 class QPolicy(DeepPolicy):
-    codec_type = Choices
+    codec_type, estimator = Choices, "q"
     target: Weights | None = None
     """Under alternation, the second estimator. It is replaced and never changed, so snapshots share it."""
 
@@ -40,10 +40,10 @@ class QPolicy(DeepPolicy):
 
     def values(self, observations: Observations, actions: np.ndarray) -> np.ndarray:
         chosen = self.run("q", observations)[np.arange(len(actions)), self.codec.from_environment(actions)]
-        return chosen / self.settings.reward_scale
+        return chosen / self.reward_scale
 
     def appraise(self, observations: Observations, actions: np.ndarray, masks: np.ndarray | None) -> Appraisal:
-        rows, choices, scale = np.arange(len(actions)), self.codec.from_environment(actions), self.settings.reward_scale
+        rows, choices, scale = np.arange(len(actions)), self.codec.from_environment(actions), self.reward_scale
         members = self.run_each(self.networks["q"], observations)[:, rows, choices]
         values = averaged(members) / scale
         if self.target is None:
@@ -104,6 +104,10 @@ class DqnLearner(DeepLearner):
         if self.policy.alternates:
             self.policy.target = self.targets["q"].clone()
 
+    def scale_values(self, factor: float) -> None:
+        super().scale_values(factor)
+        self._share_target()
+
     def restore(self, arrays: Saved, values: dict[str, Any]) -> None:
         super().restore(arrays, values)
         self._share_target()
@@ -137,18 +141,19 @@ class DqnLearner(DeepLearner):
         features.write(self._next_target.input, batch.next_observations)
         taken = self._rows, batch.actions
 
-        def legal(values: Array) -> Array:
-            if batch.next_illegal is None:
-                return values
-            return self.kernels.library.where(batch.next_illegal, ILLEGAL, values)
+        def legal(values: Array, illegal: Array | None) -> Array:
+            return values if illegal is None else self.kernels.library.where(illegal, ILLEGAL, values)
 
         def next_online() -> Array:
             self._next_online.input[...] = self._next_target.input
-            return legal(self._next_online())
+            return legal(self._next_online(), batch.next_illegal)
 
-        next_target = legal(self._next_target())
-        estimates = member.forward()[0][taken][None]
-        slopes, findings = self.loss_slopes(batch, plan, estimates, next_target, next_online)
+        next_target = legal(self._next_target(), batch.next_illegal)
+        values = member.forward()[0]
+        estimates = values[taken]
+        if self.replay.regrets:
+            self.replay.regrets.revise(batch.rows, maximum(legal(values, batch.illegal)) - estimates)
+        slopes, findings = self.loss_slopes(batch, plan, estimates[None], next_target, next_online)
         d_values = member.backward.d_output[0]
         d_values[...] = 0
         d_values[taken] = slopes[0]

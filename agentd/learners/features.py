@@ -1,99 +1,19 @@
-"""From observations to a network's input: the shape that suits the space, and normalisation."""
+"""Normalising observations, in a way that does not depend on their units."""
 
 import copy
-import math
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
-from gymnasium import Space
 
 from agentd.learners import arrays
+from agentd.learners.encoding import Encoding
 from agentd.learners.kernels import Kernels
-from agentd.learners.networks import Convolution
-from agentd.targets import Array, library
-from agentd_client.layout import Layout, Observations, Part
-
-Kind = Literal["vector", "grid", "image"]
-
-_CONVOLUTIONS: dict[Kind, tuple[Convolution, ...]] = {
-    "vector": (),
-    "grid": (Convolution(16, 3, 1),),  # MinAtar's network
-    "image": (Convolution(32, 8, 4), Convolution(64, 4, 2), Convolution(64, 3, 1)),  # the Nature DQN's
-}
-_SMALLEST_IMAGE, _SMALLEST_GRID = 36, 3
+from agentd.targets import Array
+from agentd_client.layout import Observations
 
 
-class Encoding:
-    """How a space becomes numbers: pictures go channels-last, and choices one-hot."""
-
-    def __init__(self, space: Space) -> None:
-        self.parts = Layout(space).parts
-        self.frames = _frames(self.parts)
-        self.kind: Kind = "vector"
-        self.shape: tuple[int, ...] = (sum(_width(part) for part in self.parts),)
-        if self.frames:
-            stack, height, width, channels = self.frames
-            self.kind = "image" if min(height, width) >= _SMALLEST_IMAGE else "grid"
-            self.shape = (height, width, stack * channels)
-        self.convolutions = _CONVOLUTIONS[self.kind]
-        self.size = math.prod(self.shape)
-        self.is_pixels = self.kind == "image" and self.parts[0].dtype == np.uint8
-        self.has_statistics = not self.is_pixels and any(_is_numeric(part) for part in self.parts)
-        self.offsets = [_offsets(part) if part.is_categorical else None for part in self.parts]
-        """What turns each part's choices into the numbers of their columns."""
-        self._widths = [_width(part) for part in self.parts]
-
-    def numeric(self) -> np.ndarray:
-        """Which features are measurements rather than flags."""
-        return np.concatenate([np.full(_width(part), _is_numeric(part)) for part in self.parts])
-
-    def flatten(self, observations: list[Array], offsets: list[Array] | None = None) -> Array:
-        """[rows, size], still in a compact dtype where it can be. Tensors need the `offsets` on their device."""
-        rows, module, offsets = len(observations[0]), library(observations[0]), offsets or self.offsets
-        if self.frames:
-            frames = observations[0].reshape(rows, *self.frames)
-            if self.frames[0] > 1:
-                # Frame by frame: a transposing copy would move a few bytes at a time.
-                joined = module.empty((rows, *self.shape), dtype=frames.dtype, device=frames.device)
-                frames = module.concatenate(tuple(frames.swapaxes(0, 1)), axis=3, out=joined)
-            return frames.reshape(rows, -1)
-        if len(self.parts) == 1:
-            return _columns(observations[0], offsets[0], self.size)
-        parts = map(_columns, observations, offsets, self._widths)
-        return module.concatenate([module.asarray(part, dtype=module.float32) for part in parts], axis=1)
-
-
-def _frames(parts: list[Part]) -> tuple[int, ...] | None:
-    """(stack, height, width, channels), if the space is one picture or a stack of them."""
-    if len(parts) > 1 or parts[0].is_categorical:
-        return None
-    shape = parts[0].shape
-    if len(shape) == 2 and min(shape) >= _SMALLEST_IMAGE:
-        shape = (*shape, 1)
-    if len(shape) == 3:
-        # The channels are at the end that is unlike the middle, or else at the shorter one.
-        first, middle, last = shape
-        channels_first = first != middle and (middle == last or first < last)
-        shape = (*shape, 1) if channels_first else (1, *shape)
-    return shape if len(shape) == 4 and min(shape[1:3]) >= _SMALLEST_GRID else None
-
-
-def _width(part: Part) -> int:
-    return sum(part.counts.ravel().tolist()) if part.is_categorical else part.size
-
-
-def _is_numeric(part: Part) -> bool:
-    return not (part.is_categorical or part.is_binary)
-
-
-def _offsets(part: Part) -> np.ndarray:
-    counts = part.counts.ravel().astype(np.int64)
-    return counts.cumsum() - counts - part.starts.ravel().astype(np.int64)
-
-
-def _columns(array: Array, offsets: Array | None, width: int) -> Array:
-    flat = array.reshape(len(array), -1)
-    return flat if offsets is None else arrays.one_hot(flat, offsets, width)
+def _unless_zero(sizes: np.ndarray) -> np.ndarray:
+    return np.where(sizes > 0, sizes, np.inf)
 
 
 class Features:
@@ -105,13 +25,15 @@ class Features:
 
     _STANDARDISED_FENCE, _RAW_FENCE, _FIRST_FENCE = 10, 1000, 1e6
     _EVENT_ZEROS = 0.25
+    # As a share of the mean. Less is only the rounding of a constant.
+    _LEAST_DEVIATION = 1e-6
 
     def __init__(self, encoding: Encoding, standardise: bool, quiet_events: bool, kernels: Kernels) -> None:
         self.encoding = encoding
         self.standardise, self._quiet_events, self._kernels = standardise, quiet_events, kernels
         size = encoding.size if encoding.has_statistics else 0
         self._count, self._mean, self._variance = np.zeros(()), np.zeros(size), np.ones(size)
-        self._zero_share = np.zeros(size)
+        self._zero_share, self._deviation = np.zeros(size), np.ones(size)
         self._device_offsets = [each if each is None else kernels.from_host(each) for each in encoding.offsets]
         self._device_transform: Array = None
         self.refresh()
@@ -137,15 +59,22 @@ class Features:
         self._zero_share += size / (count + size) * ((block == 0).mean(0) - self._zero_share)
         trim = min(size // 50 + 1, (size - 1) // 2)
         low, high = np.sort(block, axis=0)[[trim, -1 - trim]]
-        spread = np.maximum(np.sqrt(self._variance), 1)
-        margin = 10 * np.maximum(high - low, spread)
+        spread = np.sqrt(self._variance) if count else np.zeros_like(low)
+        # A feature that seldom moves has a deviation far below its moves. One that never has gives no measure at all.
+        margin = _unless_zero(np.where(high > low, 10 * np.maximum(high - low, spread), 100 * spread))
         block = block.clip(low - margin, high + margin)
-        if count:
-            block = block.clip(self._mean - self._RAW_FENCE * spread, self._mean + self._RAW_FENCE * spread)
+        reach = _unless_zero(self._RAW_FENCE * spread)
+        block = block.clip(self._mean - reach, self._mean + reach)
         share, gap = size / (count + size), block.mean(0) - self._mean
         self._variance[:] = (1 - share) * (self._variance + share * gap**2) + share * block.var(0)
         self._mean += share * gap
         self._count += size
+        self._deviation[:] = np.maximum(np.sqrt(self._variance), self._LEAST_DEVIATION * abs(self._mean))
+        if self._quiet_events:
+            event = np.sqrt((self._variance + self._mean**2) / np.maximum(1 - self._zero_share, 1 / self._count))
+            self._deviation[:] = np.maximum(
+                self._deviation, np.minimum(self._zero_share / self._EVENT_ZEROS, 1) * event
+            )
         self.refresh()
 
     def refresh(self) -> None:
@@ -153,13 +82,7 @@ class Features:
         if not self.encoding.has_statistics:
             return
         numeric = self.encoding.numeric()
-        mean = np.where(numeric, self._mean, 0)
-        deviation = np.sqrt(self._variance + 1e-8)
-        if self._quiet_events:
-            # Where all observations are tiny, events grow with the largest.
-            least = np.minimum(self._zero_share / self._EVENT_ZEROS, 1) * min(1, deviation[numeric].max())
-            deviation = np.maximum(deviation, least)
-        deviation = np.where(numeric, deviation, 1)
+        mean, deviation = np.where(numeric, self._mean, 0), np.where(numeric, self._deviation, 1)
         if not self._count:
             fence = np.full_like(mean, self._FIRST_FENCE)
         elif self.standardise:
@@ -167,7 +90,7 @@ class Features:
         else:
             fence = self._RAW_FENCE * np.maximum(deviation, 1)
         largest = np.finfo(np.float32).max
-        transform = np.stack([mean - fence, mean + fence, mean, 1 / deviation]).clip(-largest, largest)
+        transform = np.stack([mean - fence, mean + fence, mean, 1 / _unless_zero(deviation)]).clip(-largest, largest)
         self.transform = tuple(transform.astype(np.float32))
         if self._kernels.library is not np:
             if self._device_transform is None:
@@ -178,7 +101,7 @@ class Features:
     def clone(self) -> Self:
         twin = copy.copy(self)
         twin._count, twin._mean, twin._variance = self._count.copy(), self._mean.copy(), self._variance.copy()
-        twin._zero_share = self._zero_share.copy()
+        twin._zero_share, twin._deviation = self._zero_share.copy(), self._deviation.copy()
         twin._device_transform = None if self._device_transform is None else self._device_transform.clone()
         return twin
 
@@ -187,5 +110,6 @@ class Features:
             "features.count": self._count,
             "features.mean": self._mean,
             "features.variance": self._variance,
-            **({"features.zero_share": self._zero_share} if self._quiet_events else {}),
+            "features.deviation": self._deviation,
+            "features.zero_share": self._zero_share,
         }

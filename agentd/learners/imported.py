@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from agentd.learners.actions import Choices, Controls, legal_only
 from agentd.learners.base import Appraisal, Arrays, Blueprint, Policy, numbered
-from agentd.learners.features import Encoding
+from agentd.learners.encoding import Encoding
 from agentd_client.errors import Diverged
 from agentd_client.layout import Observations
 
@@ -32,6 +32,8 @@ class ImportedSettings(BaseModel):
     gamma: float = Field(ge=0, le=1)
     activation: Activation
     """A function of torch.nn.functional, with its default arguments."""
+    channels: Literal["first", "last"] | None = None
+    """How the weights expect a three-dimensional observation to be read."""
     hidden: Widths
     """Of the Q network or the critics."""
     members: int = Field(1, ge=1, le=1000)
@@ -80,7 +82,8 @@ class ImportedPolicy(Policy):
 
     def __init__(self, blueprint: Blueprint, device: object) -> None:
         self.settings: ImportedSettings = blueprint.settings
-        self.encoding = Encoding(blueprint.observation_space)
+        self.encoding = Encoding(blueprint.observation_space, self.settings.channels)
+        self.reward_scale = self.settings.reward_scale
         self.shift, self.scale, self.limit = np.zeros((3, self.encoding.size))
         self.networks = {
             name: Mlp(widths, members, self.settings.activation)
@@ -135,7 +138,7 @@ class ImportedQPolicy(ImportedPolicy):
         return self.codec.to_environment(legal_only(values, masks).argmax(1))
 
     def appraise(self, observations: Observations, actions: np.ndarray, masks: np.ndarray | None) -> Appraisal:
-        values = self.networks["q"](self.inputs(observations))[0] / self.settings.reward_scale
+        values = self.networks["q"](self.inputs(observations))[0] / self.reward_scale
         return Appraisal(values[np.arange(len(actions)), self.codec.from_environment(actions)])
 
 
@@ -161,5 +164,5 @@ class ImportedActorCriticPolicy(ImportedPolicy):
 
     def appraise(self, observations: Observations, actions: np.ndarray, masks: np.ndarray | None) -> Appraisal:
         inputs = np.concatenate([self.inputs(observations), self.codec.from_environment(actions)], axis=1)
-        critics = self.networks["critics"](inputs)[..., 0] / self.settings.reward_scale
+        critics = self.networks["critics"](inputs)[..., 0] / self.reward_scale
         return Appraisal(critics.mean(0), numbered("critic", critics))

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from agentd.learners.kernels import FusedKernels, Kernels
+from agentd.learners.regrets import Regrets
 from agentd.learners.replay import Replay, ReplayShape
 from agentd.learners.sampling import Batch, DeviceDraws, DeviceSampler, Sampler
 from agentd.learners.settings import DeepSettings
@@ -28,7 +29,8 @@ class HostLauncher:
     _sampler_type: type[Sampler] = Sampler
 
     def __init__(self, shape: ReplayShape, settings: DeepSettings, kernels: Kernels, source: np.random.Generator):
-        self.kernels, self.replay, self._source = kernels, Replay(shape, kernels), source
+        regrets = Regrets(shape.capacity, settings.batch_size, kernels) if settings.n_step > 1 else None
+        self.kernels, self.replay, self._source = kernels, Replay(shape, regrets), source
         self.sampler = self._sampler_type(self.replay, kernels, settings.batch_size, settings.n_step, settings.gamma)
         self.draws: Any = source
 

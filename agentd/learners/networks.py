@@ -128,15 +128,23 @@ class Weights:
     def zeros(cls, architecture: Architecture, members: int, device: torch.device) -> Self:
         return cls(architecture, torch.zeros(members, architecture.size, dtype=torch.float32, device=device))
 
-    def initialise(self, generator: np.random.Generator) -> None:
-        """Uniform within 1 / sqrt(fan-in), as torch's own layers start."""
+    def initialise(self, generator: np.random.Generator, he_normal: bool = False) -> None:
+        """Uniform within 1 / sqrt(fan-in), as torch's own layers start; or as in He et al. 2015."""
         for name, array in self.arrays.items():
             index, kind = name.split(".")
-            if kind in ("weight", "bias"):
-                bound = self.architecture.layers[int(index)].inputs ** -0.5
+            bound = self.architecture.layers[int(index)].inputs ** -0.5
+            if he_normal and kind == "weight":
+                array.copy_(torch.from_numpy(generator.normal(0, 2**0.5 * bound, array.shape)))
+            elif not he_normal and kind in ("weight", "bias"):
                 array.copy_(torch.from_numpy(generator.uniform(-bound, bound, array.shape)))
             else:
                 array.fill_(kind == "gain")
+
+    def scale_outputs(self, factor: float) -> None:
+        last = len(self.architecture.layers) - 1
+        for kind in ("weight", "bias"):
+            self.arrays[f"{last}.{kind}"].mul_(factor)
+        self.changed()
 
     def member(self, index: int) -> "Weights":
         """A view of one member."""

@@ -13,8 +13,7 @@ import numpy as np
 from agentd.learners.arrays import take, unpack_bits
 from agentd.learners.base import Transitions
 from agentd.learners.frames import Frames
-from agentd.learners.kernels import HOST, Kernels
-from agentd.learners.priorities import Priorities
+from agentd.learners.regrets import Regrets
 from agentd.targets import Array
 from agentd_client.layout import Observations, Part
 
@@ -27,13 +26,12 @@ class ReplayShape(NamedTuple):
     controls: int
     choices: int
     stacked: bool = False
-    priority_exponent: float = 0
 
     @property
     def bytes(self) -> int:
         """Once full."""
         single = Replay(self._replace(capacity=1, parts=[] if self.stacked else self.parts, stacked=False))
-        row = sum(array.nbytes for array in single.columns.values()) + (4 if self.priority_exponent else 0)
+        row = sum(array.nbytes for array in single.columns.values()) + 4  # its regret
         return self.capacity * row + (Frames.bytes_for(self.capacity, self.parts[0]) if self.stacked else 0)
 
 
@@ -53,14 +51,14 @@ def _packed(flags: np.ndarray) -> np.ndarray:
 
 
 class Replay:
-    def __init__(self, shape: ReplayShape, kernels: Kernels = HOST) -> None:
-        """`kernels` are those of the updates."""
-        capacity, parts, controls, choices, stacked, exponent = self.shape = shape
+    def __init__(self, shape: ReplayShape, regrets: Regrets | None = None) -> None:
+        """Without `regrets`, a return runs through any actions."""
+        capacity, parts, controls, choices, stacked = self.shape = shape
+        self.regrets = regrets
         self.added = 0
         self.has_masks = False
         self.relinked_from = 0
         """No row with a lower number has gained a link since a copy of the replay last set this."""
-        self.priorities = Priorities(capacity, exponent, kernels) if exponent else None
         self.frames = Frames(capacity, parts[0]) if stacked else None
         self._parts = [
             {f"{side}.{index}": part for index, part in enumerate(parts) if not stacked}
@@ -69,6 +67,8 @@ class Replay:
         self.columns: dict[str, np.ndarray] = {
             **{name: _column(capacity, part) for side in self._parts for name, part in side.items()},
             **({"frames": self.frames.ring, "frame_numbers": self.frames.numbers} if self.frames else {}),
+            # An episode's first row has no mask here, and no return reaches it.
+            "illegal": _bit_column(capacity, choices),
             "next_illegal": _bit_column(capacity, choices),
             "actions": np.zeros((capacity, controls), np.float32) if controls else np.zeros(capacity, np.int64),
             "rewards": np.zeros(capacity, np.float32),
@@ -84,7 +84,7 @@ class Replay:
         """Takes actions in the learner's units."""
         columns, capacity, first, count = self.columns, self.shape.capacity, self.added, len(transitions.rewards)
         start = first % capacity
-        rows = slice(start, start + count) if start + count <= capacity else self._rows(first, count)
+        rows = slice(start, start + count) if start + count <= capacity else self.rows(np.arange(first, first + count))
         if self.frames:
             self.frames.add(first, transitions)
         else:
@@ -101,13 +101,17 @@ class Replay:
         columns["terminated"][rows] = transitions.terminated
         links = columns["links"]
         links[rows] = 0
-        if self.priorities:
-            self.priorities.add(rows)
+        if self.has_masks:
+            columns["illegal"][rows] = 0
+        if self.regrets:
+            self.regrets.add(rows)
         self.added += count
         oldest = self.added - len(self)
         for number, trail in enumerate(transitions.trails, first):
             if (last := trail.last) >= oldest:
                 links[last % capacity] = number - last
+                if self.has_masks:
+                    columns["illegal"][number % capacity] = columns["next_illegal"][last % capacity]
                 if last < self.relinked_from:
                     self.relinked_from = last
             trail.last = number
@@ -126,7 +130,7 @@ class Replay:
 
     def newest_observations(self, count: int) -> Observations:
         count = min(count, len(self))
-        return self.observations(self.columns, self._rows(self.added - count, count), after=False)
+        return self.observations(self.columns, self.rows(np.arange(self.added - count, self.added)), after=False)
 
     def written(self, name: str) -> int:
         """How many rows a column has ever been given."""
@@ -134,21 +138,22 @@ class Replay:
 
     def named(self) -> dict[str, Array]:
         """Views of the rows in use."""
-        arrays = self.columns | ({"priorities": self.priorities.array} if self.priorities else {})
+        arrays = self.columns | ({"regrets": self.regrets.array} if self.regrets else {})
         return {f"replay.{name}": array[: self.written(name)] for name, array in arrays.items()}
 
     def counters(self) -> dict[str, Any]:
         """What `named` leaves out. A resume needs these first, since they size the views."""
         frames = {"frames": [self.frames.written, self.frames.oldest_row]} if self.frames else {}
-        priorities = {"typical_priority": self.priorities.typical.item()} if self.priorities else {}
-        return {"added": self.added, "has_masks": self.has_masks, **frames, **priorities}
+        regrets = {"tolerance": self.regrets.tolerance.item()} if self.regrets else {}
+        return {"added": self.added, "has_masks": self.has_masks, **frames, **regrets}
 
     def set_counters(self, values: dict[str, Any]) -> None:
         self.added, self.has_masks = values["added"], values["has_masks"]
         if self.frames:
             self.frames.written, self.frames.oldest_row = values["frames"]
-        if self.priorities:
-            self.priorities.typical[...] = values["typical_priority"]
+        if self.regrets:
+            self.regrets.tolerance[...] = values["tolerance"]
 
-    def _rows(self, first: int, count: int) -> np.ndarray:
-        return np.arange(first, first + count) % self.shape.capacity
+    def rows(self, numbers: np.ndarray) -> np.ndarray:
+        """Where the steps with these numbers are in the ring."""
+        return numbers % self.shape.capacity

@@ -32,6 +32,11 @@ class NextValues:
             self._online = self.find_online()
         return self._online
 
+    @property
+    def unit(self) -> float:
+        """The unit of `tau` and `c`, in these values: the environment's own, unless the agent scales its rewards."""
+        return self.settings.reward_scale or 1.0
+
     def random_subset(self) -> Array:
         return self.target[self.draws.permutation(len(self.target))[: self.subset]]
 
@@ -71,8 +76,6 @@ class Rule(NamedTuple):
         if not self.adaptive:
             return bootstrap(self.pessimistic if self.takes_turns and not optimistic_turn else self.value), None
         high, low = bootstrap(self.value), bootstrap(self.pessimistic)
-        # Dividing tau by the scale puts the TD errors back in the environment's units.
-        tau = settings.tau / settings.reward_scale
-        chance = targets.optimistic_probability(high - estimates, low - estimates, tau)
+        chance = targets.optimistic_probability(high - estimates, low - estimates, settings.tau / next_values.unit)
         optimistic = next_values.draws.random(len(rewards), np.float32) < chance
         return library.where(optimistic, high, low), optimistic

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from agentd.learners.arrays import take, unpack_bits
 from agentd.learners.kernels import Kernels
-from agentd.learners.priorities import CANDIDATES
 from agentd.learners.replay import Replay
 from agentd.targets import Array
 
@@ -23,28 +22,40 @@ class Batch(NamedTuple):
     next_observations: list[Array]
     next_illegal: Array | None
     rows: Array
-    priority_weights: Array | None
+    illegal: Array | None
+
+
+def ignoring_regrets(columns: dict[str, Array], kernels: Kernels) -> tuple[Array, Array]:
+    """Regrets and a tolerance that never stop a return. Under that tolerance, any column of floats will do."""
+    return columns["rewards"], kernels.from_host(np.full(1, np.inf, np.float32))
 
 
 class Sampler:
     def __init__(
-        self, replay: Replay, kernels: Kernels, size: int, n_step: int, gamma: float, newest: int | None = None
+        self,
+        replay: Replay,
+        kernels: Kernels,
+        size: int,
+        n_step: int,
+        gamma: float,
+        newest: int | None = None,
     ) -> None:
-        """Draws from all the rows, or uniformly from that many of the `newest`."""
+        """Draws uniformly from all the rows. From only that many of the `newest`, it gives what really followed."""
         self._replay, self._kernels, self._size, self._newest = replay, kernels, size, newest
-        self._priorities = None if newest else replay.priorities
         self._columns = columns = self._place_columns()
         self._ends = [kernels.zeros((size,), dtype) for dtype in (np.int64, np.float32, np.float32)]
-        steps = columns["links"], columns["rewards"], columns["terminated"]
-        self._follow = kernels.bind("follow", *self._ends, *steps, n_step, gamma)
+        self._units = kernels.from_host(np.array([1, np.inf]))
+        steps, regrets = (columns["links"], columns["rewards"], columns["terminated"]), replay.regrets
+        stops = (regrets.array, regrets.tolerance) if regrets and not newest else ignoring_regrets(columns, kernels)
+        self._follow = kernels.bind("follow", *self._ends, *steps, *stops, self._units, n_step, gamma)
+
+    def set_units(self, scale: float, fence: float) -> None:
+        """From now on, rewards are cut down to the size `fence`, then multiplied by `scale`."""
+        self._units[...] = self._kernels.from_host(np.array([scale, fence]))
 
     def sample(self, draws: Any) -> Batch:
         replay, columns, (last, rewards, discounts) = self._replay, self._columns, self._ends
-        if self._priorities:
-            rows, weights = self._priorities.choose(self._draw_rows(self._size * CANDIDATES, draws), draws)
-        else:
-            rows, weights = self._draw_rows(self._size, draws), None
-        last[...] = rows
+        last[...] = rows = self._draw_rows(self._size, draws)
         self._follow()
         return Batch(
             replay.observations(columns, rows, after=False),
@@ -52,10 +63,14 @@ class Sampler:
             rewards,
             discounts,
             replay.observations(columns, last, after=True),
-            unpack_bits(take(columns["next_illegal"], last), replay.shape.choices) != 0 if replay.has_masks else None,
+            self._flags("next_illegal", last),
             rows,
-            weights,
+            self._flags("illegal", rows),
         )
+
+    def _flags(self, name: str, rows: Array) -> Array | None:
+        replay = self._replay
+        return unpack_bits(take(self._columns[name], rows), replay.shape.choices) != 0 if replay.has_masks else None
 
     def _place_columns(self) -> dict[str, Array]:
         return self._replay.columns
@@ -86,7 +101,7 @@ class DeviceSampler(Sampler):
         self._copied["links"] = min(self._copied["links"], replay.relinked_from)
         for name, column in replay.columns.items():
             end, size = replay.written(name), len(column)
-            start = max(self._copied[name], end - size) if name != "next_illegal" or replay.has_masks else end
+            start = max(self._copied[name], end - size) if replay.has_masks or not name.endswith("illegal") else end
             while start < end:
                 stretch = slice(start % size, min(start % size + end - start, size))
                 self._kernels.upload(self._columns[name][stretch], column[stretch])

@@ -1,7 +1,4 @@
-"""Every setting, with its type, range and meaning. The recipes supply the values not defaulted here.
-
-An agent stored before a setting existed gets the default here, so a new setting's default must leave it as it was.
-"""
+"""Every setting, with its type, range and meaning. The recipes supply the values not defaulted here."""
 
 from typing import Annotated, Any, Literal
 
@@ -46,7 +43,7 @@ class Settings(BaseModel):
     beta: float = Field(2.0, ge=0, le=1e6)
     """How far self-correction moves the choice of action toward the previous estimates."""
     c: float = Field(1.0, ge=1e-9, le=1e9)
-    """In reward units: the gap at which weighted double weighs both alike, or the error that AdaEQ tolerates."""
+    """In the units of `tau`: the gap at which weighted double weighs both alike, or the error that AdaEQ tolerates."""
     pacing: Literal["lockstep", "background"] = "lockstep"
     """Whether a step waits for the updates of the steps before it, or they run behind."""
     max_lag: Count = Field(256, ge=1)
@@ -66,8 +63,12 @@ class DeepSettings(Settings):
     """Standardise numeric observations by their running mean and deviation."""
     quiet_events: bool = False
     """Standardising does not magnify observations that are often exactly 0, such as contact forces."""
-    reward_scale: float = Field(1.0, ge=1e-9, le=1e9)
-    """Factor on rewards inside the learner. Values are always reported in the environment's units."""
+    channels: Literal["first", "last"]
+    """Which axis of a three-dimensional observation holds its channels. The recipes guess from its shape."""
+    initial_weights: Literal["uniform", "he-normal"] = "uniform"
+    """Uniform within 1 / sqrt(inputs), as in torch; or normal with variance 2 / inputs, and biases of 0."""
+    reward_scale: float = Field(ge=0, le=1e9)
+    """Factor on rewards inside the learner; with 0, it fits one itself. Values are in the environment's units."""
     clip_rewards: bool = False
     """Learn from rewards clipped to [-1, 1], as is usual on Atari. Values are then in those units; scores never."""
     stacked_frames: bool = False
@@ -76,14 +77,12 @@ class DeepSettings(Settings):
     """Transitions in one update."""
     replay_size: Count = Field(ge=1)
     """Transitions that the replay holds."""
-    priority_exponent: float = Field(0.0, ge=0, le=1)
-    """Transitions are replayed in proportion to their last TD error to this power; 0 is uniformly."""
     learning_starts: Count = Field(ge=0)
     """Steps of random actions before the first update."""
     updates_per_step: float = Field(gt=0, le=100)
     """Updates for each environment step; 0.25 is one for every four."""
     n_step: int = Field(ge=1, le=100)
-    """Rewards summed before the target bootstraps."""
+    """The most rewards summed before the target bootstraps. The sum stops before an action that is not greedy."""
     precision: Literal["mixed", "float32"] = "mixed"
     """Mixed: updates round the operands of hidden layers' products. Weights, acting and all else stay in float32."""
     cuda_graphs: bool = True
@@ -119,7 +118,11 @@ class ActorCriticSettings(DeepSettings):
     actor_learning_rate: float = Field(3e-4, gt=0)
     """First learning rate of the actor."""
     saturation_penalty: float = Field(0.0, ge=0, le=1e9)
-    """Weight of the actor's squared outputs, before tanh, in its loss. It keeps actions from sticking at a bound."""
+    """Weight in the actor's loss of how far its outputs reach into the flat ends of tanh, where they would stick."""
+    wary_actor: bool = False
+    """The actor climbs its critics with the targets' smoothing noise added, so it keeps clear of cliffs."""
+    imitation: float = Field(0.0, ge=0, le=1e3)
+    """How strongly the actor is drawn to stored actions that the critics prefer to its own."""
     action_gain: float = Field(1.0, ge=1e-3, le=1e3)
     """Factor on actions where they enter the critics, so that many observations do not drown them."""
     polyak: float = Field(0.005, gt=0, le=1)
@@ -129,7 +132,9 @@ class ActorCriticSettings(DeepSettings):
     target_actor: bool
     """Take target actions from a slow copy of the actor rather than from the actor."""
     target_noise: float = Field(0.2, ge=0)
-    """Deviation of the smoothing noise on target actions. Noises count in half-ranges of the action."""
+    """First deviation of the smoothing noise on target actions. Noises count in half-ranges of the action."""
+    final_target_noise: float = Field(ge=0)
+    """Its deviation at `schedule_steps`. While there is noise, values are those of a noisy policy."""
     target_noise_clip: float = Field(0.5, ge=0)
     """Bound of that noise."""
     noise: float = Field(ge=0)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from agentd.learners.features import Encoding, Features
+from agentd.learners.encoding import Encoding
+from agentd.learners.features import Features
 from agentd.learners.imported import ImportedPolicy
 from agentd.onnx_export.graph import Graph, Value
 from agentd_client.layout import Part

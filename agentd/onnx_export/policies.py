@@ -33,7 +33,7 @@ def to_onnx(policy: Policy, observations: Layout, actions: Part, metadata: Mappi
         if bound := policy.settings.actor_clip:
             output = graph.clip(output, np.float32(-bound), np.float32(bound))
     if name == "q":
-        values = graph.apply("Div", output, np.float32(policy.settings.reward_scale))
+        values = graph.apply("Div", output, np.float32(policy.reward_scale))
         _choice(graph, actions, graph.apply("ArgMax", output, axis=1, keepdims=0), values)
     else:
         _control(graph, actions, graph.apply("Tanh", output))

@@ -40,7 +40,7 @@ def test_twin_critics(create):
 
 
 def test_the_target_network_is_the_second_estimator_and_survives_export(host, create, name):
-    agent = create(actions=Discrete(4), target_period=10**6, normalise_observations=False)
+    agent = create(actions=Discrete(4), target_period=10**6, normalise_observations=False, reward_scale=1)
     observations = np.linspace(-3, 3, 40)[:, None]
     feed(agent, 10)
     target = np.stack([host.agent(f"{agent.name}@0").values(observations, [action] * 40) for action in range(4)], 1)

@@ -9,9 +9,9 @@ from agentd_client import Episode
 from known_answers.models import ACTOR_CRITIC, DQN, TABLE, Estimate
 from known_answers.tasks import ONLINE, TAKEN, TASKS, UPLOADED
 
-QUICK_STEPS = {TABLE: 4_000, DQN: 10_000, ACTOR_CRITIC: 4_000}
+QUICK_STEPS = {TABLE: 4_000, DQN: 10_000, ACTOR_CRITIC: 6_000}
 FULL_STEPS = {TABLE: 50_000, DQN: 30_000, ACTOR_CRITIC: 10_000}
-QUICK_SIZES = {"hidden": [32, 32], "batch_size": 64}
+QUICK_SIZES = {"hidden": [64, 64], "batch_size": 64}
 
 
 class Verdict(NamedTuple):

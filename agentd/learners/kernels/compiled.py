@@ -4,7 +4,7 @@ import numpy as np
 
 from agentd.learners.kernels.compiling import kernel, summing_kernel
 from agentd.learners.kernels.convolutions import FILTERS, blank_canvas, place_on_canvas, spread
-from agentd.learners.kernels.portable import NORM_EPSILON, Method
+from agentd.learners.kernels.portable import NORM_EPSILON, UNJUDGED, Method
 from agentd.learners.kernels.vectors import at_least, filled, load, plus, store
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
@@ -170,16 +170,36 @@ def follow(
     links: np.ndarray,
     rewards: np.ndarray,
     terminated: np.ndarray,
+    regrets: np.ndarray,
+    tolerance: np.ndarray,
+    units: np.ndarray,
     n_step: int,
     gamma: float,
 ) -> None:
+    scale, fence = units[0], units[1]
     for i in range(len(rows)):
         row = rows[i]
-        total, discount = float(rewards[row]), gamma
+        total, discount = min(max(rewards[row], -fence), fence), gamma
         for _ in range(n_step - 1):
-            if not links[row]:
+            ahead = row + links[row]
+            ahead -= len(links) * (ahead >= len(links))
+            if ahead == row or regrets[ahead] > tolerance[0]:
                 break
-            row = (row + links[row]) % len(links)
-            total += discount * rewards[row]
+            row = ahead
+            total += discount * min(max(rewards[row], -fence), fence)
             discount *= gamma
-        totals[i], discounts[i], rows[i] = total, 0.0 if terminated[row] else discount, row
+        totals[i], discounts[i], rows[i] = total * scale, 0.0 if terminated[row] else discount, row
+
+
+@kernel
+def revise_regrets(
+    regrets: np.ndarray, tolerance: np.ndarray, rows: np.ndarray, found: np.ndarray, multiple: float, weight: float
+) -> None:
+    pull = 0.0
+    for i in range(len(rows)):
+        change = abs(found[i] - regrets[rows[i]])
+        if change < UNJUDGED / 2**10:
+            pull += multiple * change - tolerance[0]
+    tolerance[0] += weight * pull / len(rows)
+    for i in range(len(rows)):
+        regrets[rows[i]] = found[i]

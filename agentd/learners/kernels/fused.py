@@ -209,23 +209,36 @@ def follow(
     links: Tensor,
     rewards: Tensor,
     terminated: Tensor,
+    regrets: Tensor,
+    tolerance: Tensor,
+    units: Tensor,
     n_step: int,
     gamma: float,
 ) -> Step:
-    arrays, block = (rows, totals, discounts, links, rewards, terminated), 128
+    arrays, block = (rows, totals, discounts, links, rewards, terminated, regrets, tolerance, units), 128
     return _bind(_follow, (triton.cdiv(len(rows), block),), *arrays, len(rows), len(links), n_step, gamma, block=block)
 
 
 @triton.jit
-def _follow(rows, totals, discounts, links, rewards, terminated, size, capacity, n_step, gamma, block: tl.constexpr):
+def _scaled(rewards, units):
+    fence = tl.load(units + 1)
+    return (tl.minimum(tl.maximum(rewards.to(tl.float64), -fence), fence) * tl.load(units)).to(tl.float32)
+
+
+@triton.jit
+def _follow(
+    rows, totals, discounts, links, rewards, terminated, regrets, tolerance, units, size, capacity, n_step, gamma,
+    block: tl.constexpr,
+):  # fmt: skip
     at = tl.program_id(0) * block + tl.arange(0, block)
     row = tl.load(rows + at, at < size, 0)
-    total, discount = tl.load(rewards + row), tl.zeros((block,), tl.float32) + gamma
+    total, discount = _scaled(tl.load(rewards + row), units), tl.zeros((block,), tl.float32) + gamma
     for _ in range(n_step - 1):
-        ahead = tl.load(links + row)
-        row = (row + ahead) % capacity
-        total += discount * tl.load(rewards + row, ahead > 0, 0.0)
-        discount = tl.where(ahead > 0, discount * gamma, discount)
+        ahead = (row + tl.load(links + row)) % capacity
+        goes_on = (ahead != row) & (tl.load(regrets + ahead) <= tl.load(tolerance))
+        row = tl.where(goes_on, ahead, row)
+        total += discount * _scaled(tl.load(rewards + row, goes_on, 0.0), units)
+        discount = tl.where(goes_on, discount * gamma, discount)
     tl.store(rows + at, row, at < size)
     tl.store(totals + at, total, at < size)
     tl.store(discounts + at, tl.where(tl.load(terminated + row), 0.0, discount), at < size)

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 NORM_EPSILON = 1e-5
+UNJUDGED = 2.0**100
+"""The regret of a row that has not been sampled yet. It is finite, as all that is saved must be."""
 
 
 class Method(NamedTuple):
@@ -142,15 +144,39 @@ def follow(
     links: Tensor,
     rewards: Tensor,
     terminated: Tensor,
+    regrets: Tensor,
+    tolerance: Tensor,
+    units: Tensor,
     n_step: int,
     gamma: float,
 ) -> None:
-    """Moves each row on to the last of up to n steps. Writes their discounted rewards, and the discount after them."""
-    totals.copy_(rewards[rows])
+    """Moves each row on to the last of up to n steps. Writes their discounted rewards, and the discount after them.
+
+    It stops before a row whose regret is past the `tolerance`. `units` holds the factor on rewards, and the size that
+    they are first cut down to.
+    """
+
+    def scaled() -> Tensor:
+        return (rewards[rows].double().clamp(-units[1], units[1]) * units[0]).float()
+
+    totals.copy_(scaled())
     discounts.fill_(gamma)
     for _ in range(n_step - 1):
-        ahead = links[rows]
-        rows.add_(ahead).remainder_(len(links))
-        totals.addcmul_(discounts, rewards[rows] * (ahead > 0))
-        discounts.mul_(torch.where(ahead > 0, gamma, 1.0))
+        ahead = (rows + links[rows]) % len(links)
+        goes_on = (ahead != rows) & (regrets[ahead] <= tolerance)
+        rows.copy_(torch.where(goes_on, ahead, rows))
+        totals.addcmul_(discounts, scaled() * goes_on)
+        discounts.mul_(torch.where(goes_on, gamma, 1.0))
     discounts.masked_fill_(terminated[rows], 0)
+
+
+def revise_regrets(
+    regrets: Tensor, tolerance: Tensor, rows: Tensor, found: Tensor, multiple: float, weight: float
+) -> None:
+    """Stores what was `found` for the rows. Moves `tolerance` toward that multiple of their mean change."""
+    changes = (found - regrets[rows]).abs()
+    comparable = changes < UNJUDGED / 2**10
+    pulls = torch.where(comparable, multiple * changes - tolerance, 0)
+    tolerance.add_(pulls.mean(), alpha=weight)
+    # Where a row repeats, the same one of its values stays in every run.
+    regrets.scatter_reduce_(0, rows, found, "amax", include_self=False)

@@ -5,13 +5,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+from safetensors.numpy import load_file
 
 import agentd
 from agentd.learners.passes import Forward
 from agentd_client import AgentError, Damaged, LimitExceeded
-from support import LINE, SMALL, TWO, feed, fingerprint, tree
+from support import LINE, SMALL, TWO, feed, fingerprint, saved_arrays, tree
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 
@@ -24,7 +26,7 @@ def stored(tmp_path):
     return tmp_path / "store"
 
 
-@pytest.mark.parametrize("released", sorted(FIXTURES.glob("format-*")), ids=lambda path: path.name)
+@pytest.mark.parametrize("released", sorted(FIXTURES.glob("format-?")), ids=lambda path: path.name)
 def test_every_released_format_opens_whole(released, tmp_path):
     """Never regenerate these stores: they stand for what users have on their disks."""
     shutil.copytree(released / "store", tmp_path / "store")
@@ -36,9 +38,24 @@ def test_every_released_format_opens_whole(released, tmp_path):
             assert fingerprint(agent) == pytest.approx(facts["published"], abs=1e-4)
             imported = host.import_(f"{name}-copy", (released / f"{name}.safetensors").read_bytes())
             assert fingerprint(imported) == fingerprint(agent)
-            # Learning on as the original did needs the replay, optimisers, targets and generators.
+            # The replay, the optimisers and the target networks all come through.
+            old = load_file(released / "store" / "agents" / name / "000002" / "learner.safetensors")
+            before, new = fingerprint(host.agent(f"{name}@2")), saved_arrays(tmp_path / "store", agent)
+            assert all(np.array_equal(new[key], array) for key, array in old.items())
+            assert fingerprint(host.agent(f"{name}@3")) == before
             feed(agent, 1, first=4)
-            assert fingerprint(host.agent(f"{name}@latest")) == pytest.approx(facts["resumed"], abs=1e-4)
+            assert (agent.stats().steps, agent.stats().updates) == (50, 34)
+            assert 0 < abs(np.subtract(fingerprint(host.agent(f"{name}@latest")), before)).max() < 1
+
+
+@pytest.mark.parametrize("name", ["adaadqn", "adaaddpg"])
+def test_an_agent_of_format_1_learns_on_in_any_units(tmp_path, name):
+    shutil.copytree(FIXTURES / "format-1" / "store", tmp_path / "store")
+    with agentd.embedded(tmp_path / "store", device="cpu") as host, host.agent(name).stream(learn=True) as stream:
+        for _ in range(1000):
+            action = stream.start([0])
+            stream.step([0], 1e6, True)
+        assert host.agent(f"{name}@latest").values([[0]], [action]) == pytest.approx([1e6], rel=0.05)
 
 
 def flip_a_bit(content):
@@ -49,7 +66,7 @@ def flip_a_bit(content):
     ("file", "damage", "words"),
     [
         ("agent.json", lambda content: content[:40], "agent.json"),
-        ("agent.json", lambda content: content.replace(b'"format": 1', b'"format": 2'), "newer agentd"),
+        ("agent.json", lambda content: content.replace(b'"format": 2', b'"format": 3'), "newer agentd"),
         ("agent.json", lambda content: content.replace(b'"dqn"', b'"dqm"'), "unknown algorithm"),
         ("000001/version.json", lambda content: b"", "version.json"),
         ("000001/policy.safetensors", flip_a_bit, "policy.safetensors"),

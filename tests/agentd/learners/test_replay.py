@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from agentd.learners.base import Trail, Transitions
 from agentd.learners.kernels import HOST, Kernels
+from agentd.learners.regrets import Regrets
 from agentd.learners.replay import Replay, ReplayShape
 from agentd.learners.sampling import DeviceDraws, DeviceSampler, Sampler
 from agentd_client.layout import Layout
@@ -61,22 +62,43 @@ def test_samples_match_a_plain_list_of_episodes(kernels, batches, capacity, n_st
         assert sample.rewards[row].item() == pytest.approx(sum(0.5**k * number for k, number in enumerate(window)))
         assert sample.discounts[row] == goes_on * 0.5 ** len(window)
         assert sample.next_illegal[row].tolist() == [goes_on and last % 3 == action for action in range(3)]
+        if (
+            first != episode_of[first][0]
+            and (before := episode_of[first][episode_of[first].index(first) - 1]) >= len(endings) - capacity
+        ):
+            assert sample.illegal[row].tolist() == [before % 3 == action for action in range(3)]
         for parts, number in [(sample.observations, first), (sample.next_observations, last + 1000)]:
             assert [part[row].tolist() for part in parts] == [part[0].tolist() for part in observe([number])]
 
 
 @on_each_side
-def test_priorities_follow_errors_but_not_in_a_sample_of_the_newest(kernels):
-    replay = Replay(ReplayShape(500, Layout(SPACE).parts, controls=0, choices=3, priority_exponent=1), kernels)
-    numbers = np.arange(500)
-    trails, generator = [Trail() for _ in numbers], np.random.default_rng(0)
-    replay.add(Transitions(observe(numbers), numbers, numbers, observe(numbers), numbers < 0, None, trails))
-    # The mean error is 1, so with the floor the first fifth has 13/15 of all priority.
-    replay.priorities.revise(*map(kernels.from_host, (numbers, np.ones(500), np.float32(5) * (numbers < 100))))
-    sample = sampling(replay, kernels, 4000, 1, 0.5)()
-    favoured, weights = kernels.to_host(sample.actions) < 100, kernels.to_host(sample.priority_weights)
-    assert np.mean(favoured) == pytest.approx(13 / 15, abs=0.02)
-    assert np.mean(favoured * weights) == pytest.approx(0.2, abs=0.02)
-    assert np.mean(Sampler(replay, HOST, 4000, 1, 0.5, newest=500).sample(generator).actions < 100) == pytest.approx(
-        0.2, abs=0.03
-    )
+def test_a_return_stops_before_an_action_with_a_real_regret(kernels):
+    """One episode, in which step t pays 2 ** t."""
+    regrets, numbers = Regrets(6, 5, kernels), np.arange(6)
+    replay = Replay(ReplayShape(6, Layout(SPACE).parts, controls=0, choices=3), regrets)
+    rewards = 2.0**numbers
+    replay.add(Transitions(observe(numbers), numbers, rewards, observe(numbers), numbers < 0, None, [Trail()] * 6))
+    draw = sampling(replay, kernels, 100, 9, 1.0)
+
+    def returns(draw):
+        sample = draw()
+        return [total for _, total in sorted({*zip(sample.actions.tolist(), sample.rewards.tolist(), strict=True)})]
+
+    assert returns(draw) == [1, 2, 4, 8, 16, 32]
+    # Step 2's regret only jitters, step 3's stays, and step 5 is never sampled.
+    for look in range(400):
+        found = np.float32([0, 0, 0.1 * (1 - look % 2) + 0.01, 1, 0])
+        regrets.revise(kernels.from_host(numbers[:5]), kernels.from_host(found))
+    assert returns(draw) == [7, 6, 4, 24, 16, 32]
+    # Once the estimates have settled, even a small regret is real.
+    for _ in range(400):
+        regrets.revise(kernels.from_host(numbers[:5]), kernels.from_host(found))
+    assert returns(draw) == [3, 2, 4, 24, 16, 32]
+    assert returns(partial(Sampler(replay, HOST, 100, 9, 1.0, newest=6).sample, np.random.default_rng(0))) == [
+        63,
+        62,
+        60,
+        56,
+        48,
+        32,
+    ]

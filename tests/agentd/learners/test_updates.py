@@ -10,7 +10,8 @@ from torch.nn import functional
 
 from agentd import algorithms
 from agentd.learners.base import Trail, Transitions
-from agentd.learners.features import Encoding, Features
+from agentd.learners.encoding import Encoding
+from agentd.learners.features import Features
 from agentd.learners.kernels import Kernels
 from agentd.learners.kernels.vectors import HAS_FIXED_POINT
 from agentd.learners.networks import Architecture, Weights
@@ -90,6 +91,7 @@ def make_learner(request, monkeypatch):
         before, after, taken = (np.array([s.sample() for _ in range(50)]) for s in (*[observations] * 2, actions))
         rewards = np.random.default_rng(0).normal(0, 3, 50)
         learner.observe(Transitions([before], taken, rewards, [after], rewards > 2, None, [Trail()] * 50))
+        learner.update(0)  # fits the reward scale
         return learner
 
     return make
@@ -101,7 +103,7 @@ def on_cpu(array):
 
 def next_batch(learner):
     """The batch that the next update will draw, and its generator as it then stands."""
-    settings, random = learner.settings, copy.deepcopy(learner.sampling)
+    random = copy.deepcopy(learner.sampling)
     if learner.kernels.library is torch:
         learner.launcher.sampler.catch_up()
         source, random = random, DeviceDraws(learner.kernels.device)
@@ -109,13 +111,12 @@ def next_batch(learner):
     batch = learner.launcher.sampler.sample(random)
     scale = 255 if learner.policy.features.encoding.is_pixels else 1
     now, then = (on_cpu(o[0]).flatten(1).float() / scale for o in (batch.observations, batch.next_observations))
-    rewards = on_cpu(batch.rewards) * settings.reward_scale
-    return now, on_cpu(batch.actions), rewards, on_cpu(batch.discounts), then, random
+    return now, on_cpu(batch.actions), on_cpu(batch.rewards), on_cpu(batch.discounts), then, random
 
 
 def choose(algorithm, high, low, estimate, update, settings, random):
     if algorithm.startswith("adaa"):
-        gap = ((low - estimate).abs() - (high - estimate).abs()) / settings.reward_scale
+        gap = ((low - estimate).abs() - (high - estimate).abs()) / (settings.reward_scale or 1)
         return torch.where(on_cpu(random.random(len(gap), np.float32)) < gap.sigmoid(), high, low)
     if algorithm.startswith("a"):
         return high if update % (settings.m + settings.n) < settings.m else low
@@ -185,11 +186,12 @@ def test_actor_critic_update(make_learner, algorithm, recipe, observations):
     actor, critics, slow_actor, slow_critics = (Reference(networks[name]) for name in ("actor", "critics") * 2)
     actor_optimiser = actor.optimiser(settings, settings.actor_learning_rate)
     critic_optimiser = critics.optimiser(settings, settings.learning_rate)
+    deviation = learner.scheduled(settings.target_noise, settings.final_target_noise)
     for update in range(6):
         now, actions, rewards, discounts, then, random = next_batch(learner)
         estimates = critics(now, gain * actions)[..., 0]
         with torch.no_grad():
-            noise = on_cpu(random.standard_normal(actions.shape, np.float32)) * settings.target_noise
+            noise = on_cpu(random.standard_normal(actions.shape, np.float32)) * deviation
             next_actions = (slow_actor if recipe == "paper" else actor)(then)[0].tanh() + noise.clamp(-0.5, 0.5)
             values = slow_critics(then, gain * next_actions.clamp(-1, 1))[..., 0]
             high, low = rewards + discounts * values.mean(0), rewards + discounts * values.min(0).values
@@ -197,8 +199,17 @@ def test_actor_critic_update(make_learner, algorithm, recipe, observations):
         critics.descend(critic_optimiser, ((estimates - wanted) ** 2).mean(1).sum(), settings)
         if algorithm == "ddpg" or update % 2:
             outputs = actor(now)[0]
-            judged = critics(now, gain * outputs.tanh())
-            penalty = settings.saturation_penalty * outputs.square().sum(1).mean()
+            chosen = outputs.tanh()
+            if settings.wary_actor:
+                noise = on_cpu(random.standard_normal(actions.shape, np.float32)) * deviation
+                chosen = chosen + ((chosen + noise.clamp(-0.5, 0.5)).clamp(-1, 1) - chosen).detach()
+            judged = critics(now, gain * chosen)
+            penalty = settings.saturation_penalty * (outputs.abs() - 1.5).relu().square().sum(1).mean()
+            leads = (estimates.mean(0) - judged.mean(0)[:, 0]).detach().relu()
+            # Its slope is the lead times the distance to the stored action, however flat tanh has become.
+            penalty += (
+                settings.imitation * (leads[:, None] * (outputs.tanh() - actions).detach() * outputs).sum(1).mean()
+            )
             actor.descend(actor_optimiser, penalty - (judged[0] if algorithm == "td3" else judged).mean(), settings)
             slow_actor.move_towards(actor, 0.2)
             slow_critics.move_towards(critics, 0.2)
