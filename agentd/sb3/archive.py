@@ -3,9 +3,12 @@
 import io
 import json
 import pickle
+import struct
 import warnings
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +20,7 @@ from agentd_client.errors import InvalidInput, LimitExceeded
 
 _JSON_BYTES = 64 * 2**20
 # What zipfile, json and torch raise on bytes that are not what they expect.
-_MALFORMED = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, TypeError, ValueError)
+_MALFORMED = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, LookupError, RuntimeError, TypeError, ValueError)
 
 
 class Archive:
@@ -25,6 +28,8 @@ class Archive:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        with self._opened() as archive:
+            self.names = archive.namelist()
         content = self._read("data", _JSON_BYTES)
         try:
             self.data: dict[str, Any] = dict(json.loads(content))
@@ -34,11 +39,12 @@ class Archive:
     def tensors(self, name: str) -> dict[str, Tensor]:
         content = self._read(name, limits.FILE_BYTES)
         try:
-            # torch's file is a zip of its own.
-            with zipfile.ZipFile(io.BytesIO(content)) as inner:
-                self._check_size(name, sum(entry.file_size for entry in inner.infolist()), limits.FILE_BYTES)
+            # Since torch 1.6, its file is a zip of its own. Before that, it was not compressed.
+            if content.startswith(b"PK"):
+                with zipfile.ZipFile(io.BytesIO(content)) as inner:
+                    self._check_size(name, sum(entry.file_size for entry in inner.infolist()), limits.FILE_BYTES)
             with warnings.catch_warnings(action="ignore"):
-                tensors = dict(torch.load(io.BytesIO(content), map_location="cpu", weights_only=True))
+                loaded = dict(torch.load(io.BytesIO(content), map_location="cpu", weights_only=True))
         except pickle.UnpicklingError:
             raise InvalidInput(
                 f"{name} in {self.path} holds objects besides tensors, and loading them could run code; "
@@ -46,6 +52,7 @@ class Archive:
             ) from None
         except _MALFORMED as error:
             raise self.damaged(error) from None
+        tensors = {key: value for key, value in loaded.items() if value is not None}
         if not all(isinstance(key, str) and isinstance(tensor, Tensor) for key, tensor in tensors.items()):
             raise self.damaged(f"{name} holds more than tensors")
         # A view can claim far more elements than its file holds.
@@ -56,17 +63,22 @@ class Archive:
         return InvalidInput(f"{self.path} is not a whole Stable-Baselines3 model ({reason!s:.200})")
 
     def _read(self, name: str, most: int) -> bytes:
+        if name not in self.names:
+            raise self.damaged(f"it holds no {name}")
+        with self._opened() as archive:
+            entry = archive.getinfo(name)
+            self._check_size(name, entry.file_size, most)
+            # Other methods unpack without bound, whatever size the entry states.
+            if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise ValueError(f"{name} is compressed, and not by deflate")
+            with archive.open(entry) as file:
+                return file.read(entry.file_size)
+
+    @contextmanager
+    def _opened(self) -> Iterator[zipfile.ZipFile]:
         try:
             with zipfile.ZipFile(self.path) as archive:
-                entry = archive.getinfo(name)
-                self._check_size(name, entry.file_size, most)
-                # Other methods unpack without bound, whatever size the entry states.
-                if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                    raise ValueError(f"{name} is compressed, and not by deflate")
-                with archive.open(entry) as file:
-                    return file.read(entry.file_size)
-        except KeyError:
-            raise self.damaged(f"it holds no {name}") from None
+                yield archive
         except _MALFORMED as error:
             raise self.damaged(error) from None
         except OSError as error:

@@ -10,7 +10,7 @@ from gymnasium import Space
 
 from agentd.hosting import formats
 from agentd.hosting.formats import Checkpoint
-from agentd.learners.features import Encoding
+from agentd.learners.encoding import Encoding
 from agentd.sb3 import networks
 from agentd.sb3.archive import Archive
 from agentd.sb3.normalisation import Normalisation, check_unnormalised, read_statistics
@@ -79,6 +79,7 @@ def _read(
 
     estimator = found["q" if "q" in found else "critics"]
     settings |= {"hidden": estimator.hidden, "members": len(estimator.biases[0]), "reward_scale": reward_scale}
+    settings["channels"] = Encoding(observation_space).channels
     if "actor" in found:
         settings |= {"actor_hidden": found["actor"].hidden, "actor_clip": networks.actor_clip(options, weights)}
     if algorithm == "sb3-sac":
@@ -105,5 +106,6 @@ def _feature_order(space: Space, channels_first: bool) -> np.ndarray:
 
 
 def _entropy_coefficient(archive: Archive) -> float:
-    variables = archive.tensors("pytorch_variables.pth")
+    # The first name is that of Stable-Baselines3 before 0.9.
+    variables = archive.tensors("tensors.pth" if "tensors.pth" in archive.names else "pytorch_variables.pth")
     return float(variables["log_ent_coef"].exp() if "log_ent_coef" in variables else variables["ent_coef_tensor"])

@@ -18,7 +18,7 @@ _PLAIN_EXTRACTOR = re.compile(r"<class 'stable_baselines3\.common\.torch_layers\
 _KNOWN_OPTIONS = {
     *(":type:", ":serialized:", "activation_fn", "clip_mean", "normalize_images", "features_extractor_class"),
     *("net_arch", "n_critics", "use_sde", "share_features_extractor", "features_extractor_kwargs"),
-    *("optimizer_class", "optimizer_kwargs", "log_std_init", "use_expln"),
+    *("optimizer_class", "optimizer_kwargs", "log_std_init", "use_expln", "sde_net_arch", "device"),
 }
 _UNUSED_WEIGHTS = re.compile(r"(q_net|actor|critic)_target\.|actor\.log_std")
 

@@ -1,7 +1,9 @@
 """VecNormalize's statistics, which a model's zip neither holds nor mentions."""
 
 import base64
+import json
 import pickletools
+import re
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -9,7 +11,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from agentd.learners.features import Encoding
+from agentd.learners.encoding import Encoding
 from agentd.sb3.archive import Archive
 from agentd_client.errors import InvalidInput
 from agentd_client.layout import Layout, Part
@@ -17,6 +19,7 @@ from agentd_client.layout import Layout, Part
 _WAY_ROUND = "write its statistics as JSON, as docs/models.md shows, and pass --normalisation FILE.json"
 # Keeps a network's outputs finite on a wild observation.
 _FENCE = 1e15
+_STATISTICS_NAME = re.compile("vec.*norm|obs_rms", re.IGNORECASE)
 
 
 class _Moments(BaseModel):
@@ -56,7 +59,7 @@ def read_statistics(path: Path, space: Space) -> Normalisation:
         content = path.read_bytes()
         if content.startswith(b"\x80"):
             raise InvalidInput(f"{path} is a pickle, and loading it could run code; {_WAY_ROUND}")
-        return _normalisation(_VecNormalize.model_validate_json(content), space)
+        return _normalisation(_VecNormalize.model_validate(json.loads(content)), space)
     except OSError as error:
         raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
     except ValidationError as error:
@@ -64,7 +67,7 @@ def read_statistics(path: Path, space: Space) -> Normalisation:
         reason = " ".join([*map(str, problem["loc"][:1]), problem["msg"]])
     except InvalidInput:
         raise
-    except (TypeError, ValueError) as error:
+    except (OverflowError, RecursionError, TypeError, ValueError) as error:
         reason = str(error)
     raise InvalidInput(f"{path} does not hold VecNormalize's statistics for this model: {reason:.200}")
 
@@ -111,10 +114,9 @@ def check_unnormalised(archive: Archive, space: Space) -> None:
 
 
 def _file_beside(model: Path) -> str | None:
-    """Also one folder down, where RL Baselines3 Zoo keeps it."""
-    pattern = "*[Vv]ec*[Nn]orm*.pkl"
-    found = [*model.parent.glob(pattern), *(model.parent / model.stem).glob(pattern)]
-    return f"there is a {found[0]}" if found else None
+    """Also one folder down: RL Baselines3 Zoo keeps ENV/vecnormalize.pkl for all the models of a run."""
+    pickles = (path for pattern in ("*.pkl", "*/*.pkl") for path in sorted(model.parent.glob(pattern)))
+    return next((f"there is a {path}" for path in pickles if _STATISTICS_NAME.search(path.name)), None)
 
 
 def _sign_in_observations(archive: Archive, parts: list[Part]) -> str | None:

@@ -36,13 +36,27 @@ def check_spaces(data: Mapping[str, Any], observation_space: Space, action_space
     parts = [*Layout(observation_space).parts, *Layout(action_space).parts]
     if any(part.starts.any() for part in parts):
         raise InvalidInput("Stable-Baselines3 ignores a discrete space's `start`; use a wrapper that counts from 0")
-    _check(data["action_space"], action_space, "action")
+    saved = _in_current_terms(data["observation_space"])
+    _check(_in_current_terms(data["action_space"]), action_space, "action")
     if is_picture(observation_space) and np.argmin(shape := observation_space.shape or ()):
         channels_first = spaces.Box(0, 255, (shape[2], *shape[:2]), np.uint8)
-        if _matches(data["observation_space"], channels_first):
+        if _matches(saved, channels_first):
             return True
-    _check(data["observation_space"], observation_space, "observation")
+    if not _has_gained_bounds(saved, observation_space):
+        _check(saved, observation_space, "observation")
     return False
+
+
+def _in_current_terms(saved: Mapping[str, Any]) -> dict[str, Any]:
+    """Early versions of Gym wrote `shape` for `_shape`."""
+    return {"_shape" if key == "shape" else key: value for key, value in saved.items()}
+
+
+def _has_gained_bounds(saved: Mapping[str, Any], space: Space) -> bool:
+    """Gym left some vectors unbounded, such as LunarLander's, for which Gymnasium states bounds."""
+    if not (saved[":type:"] == "<class 'gym.spaces.box.Box'>" and isinstance(space, spaces.Box)):
+        return False
+    return len(space.shape) == 1 and _matches(saved, spaces.Box(-np.inf, np.inf, space.shape))
 
 
 def _check(saved: Mapping[str, Any], space: Space, role: str) -> None:

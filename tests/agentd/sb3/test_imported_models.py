@@ -1,13 +1,16 @@
 """An imported model acts and estimates as it does in Stable-Baselines3."""
 
+import io
 import json
 import pickle
 import re
+import zipfile
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from torch import nn
@@ -125,12 +128,60 @@ def test_vec_normalize(tmp_path, monkeypatch, observation_space, wrapping, sign)
         check_agreement(host, agent, model, wrapper)
 
 
-def test_statistics_beside_a_model_are_a_sign_that_can_be_overruled(tmp_path):
-    trained("DQN", Noise(VECTOR, THREE), tmp_path / "model.zip")
-    (tmp_path / "vec_normalize.pkl").write_bytes(pickle.dumps(None))
-    with pytest.raises(InvalidInput, match=r"vec_normalize\.pkl"):
-        sb3.convert(tmp_path / "model.zip", VECTOR, THREE)
-    assert sb3.convert(tmp_path / "model.zip", VECTOR, THREE, normalisation=False)
+@pytest.mark.parametrize("beside", ["vec_normalize.pkl", "Noise-v0/vecnormalize.pkl", "Noise-v0/obs_rms.pkl"])
+def test_statistics_beside_a_model_are_a_sign_that_can_be_overruled(tmp_path, beside):
+    trained("DQN", Noise(VECTOR, THREE), path := tmp_path / "best_model.zip")
+    (tmp_path / "Noise-v0").mkdir()
+    (tmp_path / "replay_buffer.pkl").touch()
+    assert sb3.convert(path, VECTOR, THREE)
+    (tmp_path / beside).touch()
+    with pytest.raises(InvalidInput, match=beside):
+        sb3.convert(path, VECTOR, THREE)
+    assert sb3.convert(path, VECTOR, THREE, normalisation=False)
+
+
+def test_the_manuals_recipe_reads_a_pickle_from_the_old_gym(tmp_path, monkeypatch):
+    wrapper = VecNormalize(DummyVecEnv([Noise]))
+    model = trained("TD3", wrapper, tmp_path / "model.zip")
+    wrapper.observation_space.old_generator = np.random.RandomState(0)
+    # In protocol 3, as in Python 3.7, a module's name is a line of text.
+    old = pickle.dumps(wrapper, 3).replace(b"cgymnasium.", b"cgym.").replace(b"cnumpy._core.", b"cnumpy.core.")
+    assert b"cgym.spaces.box\n" in old
+    (tmp_path / "vecnormalize.pkl").write_bytes(old)
+    statistics = write_statistics(tmp_path, monkeypatch)
+    statistics.write_text(statistics.read_text(), encoding="utf-8-sig")
+    with agentd.embedded(device="cpu") as host:
+        agent = host.import_("a", sb3.convert(tmp_path / "model.zip", VECTOR, LOPSIDED, normalisation=statistics))
+        check_agreement(host, agent, model, wrapper)
+
+
+def make_old(path, variables_name):
+    """Rewrites a model as Stable-Baselines3 saved it under the old Gym, and before torch's files were zips."""
+    with zipfile.ZipFile(path) as archive:
+        data = json.loads(archive.read("data").replace(b"gymnasium.", b"gym.").replace(b'"_shape"', b'"shape"'))
+        weights, variables = (torch.load(archive.open(name)) for name in ("policy.pth", "pytorch_variables.pth"))
+    data["policy_kwargs"]["device"] = "cpu"
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("data", json.dumps(data))
+        for name, tensors in (("policy.pth", weights), (variables_name, {"log_ent_coef": None} | variables)):
+            torch.save(tensors, buffer := io.BytesIO(), _use_new_zipfile_serialization=False)
+            archive.writestr(name, buffer.getvalue())
+
+
+@pytest.mark.parametrize(("variables_name", "entropy"), [("tensors.pth", "auto_0.25"), ("pytorch_variables.pth", 0.25)])
+def test_a_model_from_the_old_gym(tmp_path, variables_name, entropy):
+    unbounded, path = spaces.Box(-np.inf, np.inf, (4,)), tmp_path / "model.zip"
+    model = trained("SAC", Noise(unbounded), path, ent_coef=entropy)
+    with pytest.raises(InvalidInput, match="observation space"):
+        sb3.convert(path, VECTOR, LOPSIDED)
+    make_old(path, variables_name)
+    with pytest.raises(InvalidInput, match=r"observation space is Box\(shape \[4\]"):
+        sb3.convert(path, spaces.Box(-3, 3, (5,)), LOPSIDED)
+    with agentd.embedded(device="cpu") as host:
+        for name, space in (("same", unbounded), ("bounded-since", spaces.Box(-9, 9, (4,)))):
+            agent = host.import_(name, sb3.convert(path, space, LOPSIDED))
+            assert agent.spec.settings["entropy_coefficient"] == pytest.approx(0.25, abs=0.01)
+            check_agreement(host, agent, model)
 
 
 def test_the_commands_import_and_judge_a_model(daemon, name, tmp_path):
