@@ -1,6 +1,5 @@
 """A training run's own files: what it was, in run.json, and its curves, in two CSV files."""
 
-import csv
 import platform
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
@@ -10,8 +9,8 @@ from typing import Any, Self
 
 import filelock
 
-from agentd_client import Agent, Damaged, InvalidInput, Stats
-from harness import files
+from agentd_client import Agent, InvalidInput, Stats
+from harness import files, sheets
 from harness.terminal import say
 from harness.training import Checkup, Plan, Watcher
 
@@ -29,6 +28,7 @@ COLUMNS = {
     ],
     EVALUATIONS: [column.name for column in fields(Checkup)],
 }
+_COUNTS = {"steps", "updates", "episodes", "version"}
 _PACKAGES = ("agentd-rl", "gymnasium", "numpy", "numba", "torch", "mujoco", "minatar", "ale-py")
 
 Row = dict[str, Any]
@@ -80,6 +80,7 @@ class Recorder(Watcher):
     def __init__(self, folder: Path, plan: Plan, host: str, is_shared: bool = False) -> None:
         self.folder, self._plan, self._host, self._is_shared = folder, plan, host, is_shared
         self._lock: filelock.BaseFileLock | None = None
+        self._curves: dict[str, sheets.Log] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -137,8 +138,8 @@ class Recorder(Watcher):
         kept = [earlier for earlier in before.about.stretches if earlier.from_step < steps]
         files.replace(self.folder / RUN, files.encode(About(**identity, stretches=[*kept, stretch])))
         for name, rows in ((PROGRESS, before.progress), (EVALUATIONS, before.evaluations)):
-            lines = [",".join(COLUMNS[name]) + "\n", *(_line(name, row) for row in rows if row["steps"] <= steps)]
-            files.replace(self.folder / name, "".join(lines).encode())
+            so_far = [row for row in rows if row["steps"] <= steps]
+            self._curves[name] = sheets.Log(self.folder / name, COLUMNS[name], so_far)
 
     def sampled(self, stats: Stats) -> None:
         self._append(PROGRESS, vars(stats))
@@ -148,8 +149,7 @@ class Recorder(Watcher):
 
     def _append(self, name: str, row: Row) -> None:
         if self.is_writing:
-            with files.writing(self.folder / name), (self.folder / name).open("a") as file:
-                file.write(_line(name, row))
+            self._curves[name].append(row)
 
 
 def _identity(agent: Agent) -> dict[str, Any]:
@@ -161,23 +161,10 @@ def _versions() -> dict[str, str]:
     return {"python": platform.python_version(), **installed}
 
 
-def _line(name: str, row: Row) -> str:
-    return ",".join("" if row[column] is None else str(row[column]) for column in COLUMNS[name]) + "\n"
-
-
 def _rows(path: Path) -> list[Row]:
+    """In the order in which they were written, however the file has been sorted since."""
     if not path.exists():
         return []
-    try:
-        # A last line with no end was cut short by a crash.
-        lines = path.read_text(encoding="utf-8-sig").split("\n")[:-1]
-        return [
-            {column: _number(row[column]) for column in COLUMNS[path.name]} | {"steps": int(row["steps"])}
-            for row in csv.DictReader(lines)
-        ]
-    except (OSError, ValueError, KeyError, csv.Error) as error:
-        raise Damaged(f"cannot read {path}: {type(error).__name__}: {error}") from None
-
-
-def _number(text: str | None) -> float | None:
-    return None if not text else int(text) if text.isdigit() else float(text)
+    columns = COLUMNS[path.name]
+    rows = sheets.read(path, columns, counts=_COUNTS, required={*_COUNTS, "mean_return"})
+    return sorted(rows, key=lambda row: [row[column] for column in columns if column in _COUNTS])
