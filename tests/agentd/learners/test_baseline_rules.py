@@ -84,10 +84,12 @@ def test_known_answers(value, rule, values, options, expected):
     assert value(rule, [values], **options) == pytest.approx([expected])
 
 
-def test_self_correction_distrusts_an_estimate_that_just_rose():
-    now, before = [[[1.0, 4.0, 2.0]]], [[[1.0, 0.0, 2.5]]]
-    assert tabular("self-correcting", now, before) == [2.0]
-    assert deep("self-correcting", now, before) == [2.5]
+@pytest.mark.parametrize(("settings", "choice"), [({"beta": 0}, 0), ({"beta": 1}, 1), ({}, 2), ({"beta": 3}, 3)])
+def test_a_larger_beta_chooses_an_action_whose_estimate_fell_further(settings, choice):
+    # At the default of 2, the corrected estimates are 43, 48, 52 and 48.
+    now, before = [35.0, 32.0, 20.0, 0.0], [39.0, 40.0, 36.0, 24.0]
+    assert tabular("self-correcting", [[now]], [[before]], **settings) == [now[choice]]
+    assert deep("self-correcting", [[now]], [[before]], **settings) == [before[choice]]
 
 
 @pytest.mark.parametrize(

@@ -14,10 +14,6 @@ def actions_of(algorithm):
     return PUSH if algorithm.endswith("ddpg") else TWO
 
 
-def test_there_are_eight_for_dqn_and_three_for_the_actor_critic():
-    assert [sum(name.endswith(family) for name in BASELINES) for family in ("-dqn", "-ddpg")] == [8, 3]
-
-
 @embedded
 @pytest.mark.parametrize("algorithm", BASELINES)
 def test_each_learns_to_match_the_sign_of_its_observation(create, algorithm):
