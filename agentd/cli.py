@@ -131,7 +131,8 @@ def show(reference: Reference, server: Server = None, store: Store = None, json:
         del document["spec"]
         return print_json(document | facts | {"settings": spec.settings, "labels": spec.labels})
     title = f"{info.name}@{'latest' if info.version is None else info.version}, {info.stats.steps:,} steps"
-    print_table(title, ["property", "value"], [*facts.items(), *spec.labels.items(), *spec.settings.items()])
+    properties = facts, info.description, spec.labels, spec.settings
+    print_table(title, ["property", "value"], [row for rows in properties for row in rows.items()])
     rows = []
     for version in info.versions:
         marks = {

@@ -11,6 +11,7 @@ import torch
 from filelock import BaseFileLock
 
 from agentd.hosting.catalogue import Catalogue
+from agentd.hosting.descriptions import describe
 from agentd.hosting.designs import design
 from agentd.hosting.references import Selector
 from agentd.hosting.resources import Budget
@@ -106,6 +107,7 @@ class HostedAgent:
             published=catalogue.published,
             best=catalogue.best,
             shipped=self.shipped,
+            description=describe(self.design.policy_type, self.design.blueprint),
         )
 
     def summary(self) -> AgentSummary:

@@ -53,8 +53,10 @@ def decode(message: Any) -> Any:
             fields[field.name] = None if field.has_presence and not message.HasField(field.name) else value
         elif field.has_presence:
             fields[field.name] = decode(value)
+        elif field.message_type.GetOptions().map_entry:
+            fields[field.name] = dict(sorted(value.items()))
         else:
-            fields[field.name] = dict(value) if field.name == "labels" else [decode(item) for item in value]
+            fields[field.name] = [decode(item) for item in value]
     return getattr(records, message.DESCRIPTOR.name)(**fields)
 
 

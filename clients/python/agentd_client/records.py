@@ -55,6 +55,7 @@ class AgentInfo:
     published: int | None
     best: int | None
     shipped: bool
+    description: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

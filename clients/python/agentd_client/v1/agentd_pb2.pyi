@@ -184,7 +184,14 @@ class VersionInfo(_message.Message):
     def __init__(self, number: _Optional[int] = ..., saved_at: _Optional[float] = ..., kept: bool = ..., score: _Optional[float] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ...) -> None: ...
 
 class AgentInfo(_message.Message):
-    __slots__ = ("name", "spec", "version", "stats", "versions", "published", "best", "shipped")
+    __slots__ = ("name", "spec", "version", "stats", "versions", "published", "best", "shipped", "description")
+    class DescriptionEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     NAME_FIELD_NUMBER: _ClassVar[int]
     SPEC_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
@@ -193,6 +200,7 @@ class AgentInfo(_message.Message):
     PUBLISHED_FIELD_NUMBER: _ClassVar[int]
     BEST_FIELD_NUMBER: _ClassVar[int]
     SHIPPED_FIELD_NUMBER: _ClassVar[int]
+    DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
     name: str
     spec: AgentSpec
     version: int
@@ -201,7 +209,8 @@ class AgentInfo(_message.Message):
     published: int
     best: int
     shipped: bool
-    def __init__(self, name: _Optional[str] = ..., spec: _Optional[_Union[AgentSpec, _Mapping]] = ..., version: _Optional[int] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ..., versions: _Optional[_Iterable[_Union[VersionInfo, _Mapping]]] = ..., published: _Optional[int] = ..., best: _Optional[int] = ..., shipped: bool = ...) -> None: ...
+    description: _containers.ScalarMap[str, str]
+    def __init__(self, name: _Optional[str] = ..., spec: _Optional[_Union[AgentSpec, _Mapping]] = ..., version: _Optional[int] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ..., versions: _Optional[_Iterable[_Union[VersionInfo, _Mapping]]] = ..., published: _Optional[int] = ..., best: _Optional[int] = ..., shipped: bool = ..., description: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class AgentSummary(_message.Message):
     __slots__ = ("name", "algorithm", "env", "steps", "newest", "published", "shipped", "damage")
