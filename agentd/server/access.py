@@ -109,9 +109,11 @@ def _digests(path: Path | None) -> list[bytes]:
     if path is None:
         return []
     lines = [line.strip() for line in (read_file(path) or b"").decode("utf-8-sig", "replace").splitlines()]
-    tokens = [line for line in lines if line and not line.startswith("#")]
-    if not tokens or not all(is_token(token) and len(token) >= SHORTEST_TOKEN for token in tokens):
-        raise InvalidInput(
-            f"{path} must hold one token a line, each of {SHORTEST_TOKEN} or more ASCII characters without spaces"
-        )
-    return [_digest(token) for token in tokens]
+    tokens = {number: line for number, line in enumerate(lines, 1) if line and not line.startswith("#")}
+    rule = f"one token a line, each of {SHORTEST_TOKEN} or more ASCII characters without spaces"
+    if not tokens:
+        raise InvalidInput(f"{path} has no token; it must hold {rule}")
+    for number, token in tokens.items():
+        if not is_token(token) or len(token) < SHORTEST_TOKEN:
+            raise InvalidInput(f"line {number} of {path} is no token; the file must be UTF-8, and hold {rule}")
+    return [_digest(token) for token in tokens.values()]

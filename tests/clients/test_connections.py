@@ -1,6 +1,7 @@
 """Credentials, deadlines and restarts. A daemon takes seconds to start, so both languages share each one."""
 
 import signal
+import subprocess
 from contextlib import ExitStack
 
 import pytest
@@ -8,7 +9,8 @@ import trustme
 
 from agentd_client import EpisodeLost, InvalidInput, NotAllowed, TimedOut, Unauthenticated, Unreachable
 from agentd_client.records import Mode
-from clients.programs import LANGUAGES, Driver
+from clients.builds import TYPESCRIPT
+from clients.programs import LANGUAGES, Driver, program
 from support import Daemon
 
 ADMIN, PLAYER = "admin-0123456789abcdef", "player-0123456789abcdef"
@@ -16,7 +18,7 @@ ADMIN, PLAYER = "admin-0123456789abcdef", "player-0123456789abcdef"
 
 def test_tokens_over_mutual_tls(tmp_path):
     authority = trustme.CA()
-    issued = authority.issue_cert("localhost")
+    issued = authority.issue_cert("localhost", "127.0.0.1")
     files = {name: tmp_path / name for name in ("ca", "certificate", "key")}
     for file, pem in zip(
         files.values(), [authority.cert_pem, *issued.cert_chain_pems, issued.private_key_pem], strict=True
@@ -39,7 +41,7 @@ def test_tokens_over_mutual_tls(tmp_path):
                     client.connect(address, files | {"token": token})
                     with pytest.raises(Unauthenticated):
                         client.agent("hopper")
-                client.connect(f"tls://{address}", files | {"token": ADMIN + "\n"})
+                client.connect(f"tls://{daemon.address}", files | {"token": f"\ufeff{ADMIN}\r\n"})
                 client.create(language, "three", "three", "q", {}, "0")
 
             variables = {f"AGENTD_{name.upper()}": str(file) for name, file in files.items()}
@@ -50,6 +52,40 @@ def test_tokens_over_mutual_tls(tmp_path):
                 assert [client.start(0)] == client.act([0])
                 with pytest.raises(NotAllowed, match="only act"):
                     client.stream(Mode.LEARN, 1)
+
+
+def test_an_ip_address_must_be_in_the_certificate(tmp_path):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca")
+    # The second is the name that the TypeScript client sends in place of an address.
+    authority.issue_cert("localhost", "unnamed.invalid").private_key_and_cert_chain_pem.write_to_path(tmp_path / "pem")
+    with Daemon(tmp_path, "--tls-cert", tmp_path / "pem", "--tls-key", tmp_path / "pem") as daemon:
+        for language in LANGUAGES:
+            with Driver(language) as client:
+                client.connect(daemon.address.replace("127.0.0.1", "localhost"), {"ca": tmp_path / "ca"})
+                with pytest.raises(Unreachable, match="TLS settings"):
+                    client.connect(daemon.address, {"ca": tmp_path / "ca", "patienceMs": 0})
+
+
+def test_node_takes_the_reset_that_follows_unanswered_pings_for_a_lost_connection():
+    """A daemon sends it only after half a minute, so this server sends it at once."""
+    script = f"""
+        import http2 from "node:http2";
+        import {{ connect }} from "{(TYPESCRIPT / "dist/src/index.js").as_uri()}";
+        const server = http2.createServer().on("stream", (stream, headers) => {{
+          stream.on("error", () => {{}});
+          if (!headers[":path"].includes("Health")) return stream.close(http2.constants.NGHTTP2_ENHANCE_YOUR_CALM);
+          stream.respond({{ "content-type": "application/grpc" }}, {{ waitForTrailers: true }});
+          stream.on("wantTrailers", () => stream.sendTrailers({{ "grpc-status": 0 }})).end(Buffer.alloc(5));
+        }});
+        await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
+        const host = await connect(`127.0.0.1:${{server.address().port}}`);
+        await host.agent("any").catch((error) => console.log(error.name, error.message));
+        process.exit();
+    """
+    node, _ = program("typescript", "driver")
+    printed = subprocess.check_output([node, "--input-type=module", "--eval", script], text=True, timeout=60)
+    assert printed.startswith("Unreachable") and "blocked" in printed
 
 
 def test_unusable_options_are_refused(client, daemon, tmp_path):

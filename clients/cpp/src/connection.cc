@@ -25,6 +25,8 @@ std::string or_variable(const std::string& given, const char* variable, const ch
 
 std::string trimmed(std::string text) {
   constexpr char kSpace[] = " \t\r\n";
+  // `$(cat FILE)` keeps the byte order mark that some editors write.
+  if (text.rfind("\xEF\xBB\xBF", 0) == 0) text.erase(0, 3);
   return text.erase(text.find_last_not_of(kSpace) + 1).erase(0, text.find_first_not_of(kSpace));
 }
 

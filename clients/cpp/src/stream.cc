@@ -95,7 +95,10 @@ class Stream::State {
     v1::GetStatsRequest request;
     request.set_agent(info_.name());
     try {
-      const auto steps = connection_->read<v1::GetStatsResponse>(request).stats().steps();
+      // Not `read`, whose first try at a daemon that hangs would outlast the patience.
+      v1::GetStatsResponse response;
+      connection_->write(request, response);
+      const auto steps = response.stats().steps();
       return EpisodeLost(summary + info_.name() + " now stands at step " + std::to_string(steps), steps);
     } catch (const AgentError&) {
       return EpisodeLost(summary + "once the daemon is back, " + info_.name() + " resumes from its last save");

@@ -65,7 +65,8 @@ class Link:
         self.address, self.timeout, self.patience = address, timeout, patience
         self.closed = False
         tls = bool(address.tls or ca or certificate)
-        token = (token or "").strip()
+        # `$(cat FILE)` keeps the byte order mark that some editors write.
+        token = (token or "").removeprefix("\ufeff").strip()
         if not is_token(token):
             raise InvalidInput("a token is one line of printable ASCII, without spaces")
         if token and not (tls or address.is_local or insecure):

@@ -132,7 +132,8 @@ class RemoteChannel:
     def _lost(self, cause: Unreachable) -> EpisodeLost:
         name = self.info.name
         try:
-            steps = self._connection.read("GetStats", pb.GetStatsRequest(agent=name)).stats.steps
+            # Not `read`, whose first try at a daemon that hangs would outlast the patience.
+            steps = self._connection.write("GetStats", pb.GetStatsRequest(agent=name)).stats.steps
         except AgentError:
             return EpisodeLost(f"episode lost: {cause}; once the daemon is back, {name} resumes from its last save")
         learned = ", and holds nothing sent after that" if self._request.mode is not Mode.EVALUATE else ""

@@ -1,6 +1,6 @@
 /** Addresses, as clients dial them. */
 
-import { isIPv4 } from "node:net";
+import { isIP, isIPv4 } from "node:net";
 import { InvalidInput } from "./errors.js";
 
 export interface Address {
@@ -8,6 +8,8 @@ export interface Address {
   target: string;
   tls: boolean;
   isLocal: boolean;
+  /** The host, if it is an IP address. */
+  ip?: string;
 }
 
 /** Takes HOST:PORT, tls://HOST:PORT or unix:PATH. */
@@ -18,5 +20,6 @@ export function parseAddress(text: string): Address {
     throw new InvalidInput(`'${text}' is not an address; write HOST:PORT, as in 127.0.0.1:50051, or unix:PATH`);
   }
   const isLocal = host === "localhost" || host === "[::1]" || (isIPv4(host) && host.startsWith("127."));
-  return { target: `${host}:${port}`, tls: scheme === "tls", isLocal };
+  const bare = host.replace(/^\[|\]$/g, "");
+  return { target: `${host}:${port}`, tls: scheme === "tls", isLocal, ip: isIP(bare) ? bare : undefined };
 }

@@ -2,6 +2,7 @@
 
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { checkServerIdentity } from "node:tls";
 import * as grpc from "@grpc/grpc-js";
 import { parseAddress } from "./address.js";
 import { AgentError, errorOfStatus, InvalidInput, TimedOut, Unreachable, WrongState } from "./errors.js";
@@ -61,7 +62,12 @@ export class Connection {
 
   constructor(address: string | undefined, options: Options) {
     const { env } = process;
-    const { target, isLocal, tls: asked } = parseAddress((address || env.AGENTD_SERVER || "127.0.0.1:50051").trim());
+    const {
+      target,
+      isLocal,
+      ip,
+      tls: asked,
+    } = parseAddress((address || env.AGENTD_SERVER || "127.0.0.1:50051").trim());
     const token = (options.token || env.AGENTD_TOKEN || "").trim();
     const ca = readFile(options.ca || env.AGENTD_CA);
     const certificate = readFile(options.certificate || env.AGENTD_CERTIFICATE);
@@ -78,8 +84,11 @@ export class Connection {
     this.timeoutMs = Math.min(options.timeoutMs ?? 120_000, LONGEST_MS);
     this.patienceMs = Math.min(options.patienceMs ?? 10_000, LONGEST_MS);
     this.#target = target;
-    this.#client = new grpc.Client(target, tls ? secure(ca, key, certificate) : grpc.credentials.createInsecure(), {
+    const credentials = tls ? secure(ca, key, certificate, ip) : grpc.credentials.createInsecure();
+    this.#client = new grpc.Client(target, credentials, {
       ...CHANNEL_OPTIONS,
+      // gRPC would send the address as TLS's server name, which Node 26 refuses. `secure` still checks the address.
+      ...(ip && { "grpc.ssl_target_name_override": "unnamed.invalid" }),
       "grpc.enable_http_proxy": Number(!isLocal),
     });
   }
@@ -134,6 +143,10 @@ export class Connection {
     if (code === grpc.status.DEADLINE_EXCEEDED)
       return new TimedOut(`${daemon} gave no answer within ${this.timeoutMs} ms`);
     if (code === grpc.status.OK) return new Unreachable(`${daemon} ended the stream`);
+    // gRPC's words for the way in which a daemon hangs up on a client that has left its pings unanswered.
+    if (code === grpc.status.RESOURCE_EXHAUSTED && details.startsWith("Bandwidth exhausted")) {
+      return new Unreachable(`${daemon} hung up, as it does when this process is blocked for over 20 s`);
+    }
     // A proxy whose replica died resets the stream, which gRPC reports as INTERNAL.
     if (code === grpc.status.UNAVAILABLE || code === grpc.status.CANCELLED || details.includes("RST_STREAM")) {
       return new Unreachable(`lost ${daemon} (${details})`);
@@ -193,9 +206,16 @@ function readFile(path?: string): Buffer | null {
   }
 }
 
-function secure(ca: Buffer | null, key: Buffer | null, certificate: Buffer | null): grpc.ChannelCredentials {
+function secure(
+  ca: Buffer | null,
+  key: Buffer | null,
+  certificate: Buffer | null,
+  ip?: string,
+): grpc.ChannelCredentials {
   try {
-    return grpc.credentials.createSsl(ca, key, certificate);
+    return grpc.credentials.createSsl(ca, key, certificate, {
+      checkServerIdentity: (name, presented) => checkServerIdentity(ip ?? name, presented),
+    });
   } catch (error) {
     throw new InvalidInput(`the TLS files must be PEM, with a key that matches: ${(error as Error).message}`);
   }

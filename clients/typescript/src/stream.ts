@@ -155,7 +155,8 @@ export class Stream implements AsyncDisposable {
     const [name] = this.#opening.agent.split("@");
     const summary = `episode lost: ${cause.message}`;
     try {
-      const { steps } = (await this.#connection.read("getStats", { agent: name })).stats!;
+      // Not `read`, whose first try at a daemon that hangs would outlast the patience.
+      const { steps } = (await this.#connection.write("getStats", { agent: name })).stats!;
       return new EpisodeLost(`${summary}; ${name} now stands at step ${steps}`, steps);
     } catch {
       return new EpisodeLost(`${summary}; once the daemon is back, ${name} resumes from its last save`);
