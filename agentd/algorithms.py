@@ -1,15 +1,18 @@
 """The table of algorithms. Each is a learner with a target rule plugged in."""
 
-import difflib
+import functools
+import itertools
 import pkgutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from gymnasium import Space, spaces
 from pydantic import ValidationError
 
 from agentd import recipes, targets
+from agentd.common.suggestions import nearest
 from agentd.learners.base import Blueprint, Learner
 from agentd.learners.rules import NextValues, Rule
 from agentd.learners.settings import ActorCriticSettings, DqnSettings, Settings
@@ -82,14 +85,61 @@ class Algorithm:
         foreign = {name for row in ALGORITHMS.values() for name in row.rule_settings} - {*self.rule_settings}
         return [name for name in self.family.settings_type.model_fields if name not in foreign]
 
+    def settings(self, recipe: str, observations: Space, actions: Space, chosen: Mapping[str, Any]) -> Any:
+        """Those `chosen`, checked, and the recipe's for the rest."""
+
+        def validate(given: Mapping[str, Any]) -> Any:
+            values = {
+                **self.family.recipe(recipe, observations, actions, given),
+                "members": self.members,
+                **self.defaults,
+                **(self.paper_defaults if recipe == "paper" else {}),
+                **chosen,
+            }
+            try:
+                return self.family.settings_type.model_validate(values)
+            except ValidationError as error:
+                problem = error.errors()[0]
+                key, reason = str(problem["loc"][0]), problem["msg"].removeprefix("Value error, ")
+                raise InvalidInput(f"setting {key}={values[key]!r:.80} is not valid: {reason}") from None
+
+        # Some of a recipe's values follow from others, which must be checked first.
+        return validate(validate({}).model_dump(include=set(chosen)))
+
     def describe(self) -> AlgorithmInfo:
         schema = self.family.settings_type.model_json_schema()["properties"]
+        small, *others = (
+            self.settings(recipes.NAMES[0], observations, actions, chosen).model_dump()
+            for observations, actions in _examples()
+            if self.family.suits(observations, actions)
+            for chosen in ({}, {"schedule_steps": 10_000})
+        )
         settings = [
-            SettingInfo(name, " | ".join(about.get("enum", [about["type"]])), about["description"])
+            SettingInfo(
+                name,
+                " | ".join(about.get("enum", [about["type"]])),
+                about["description"],
+                _as_typed(small[name]),
+                any(other[name] != small[name] for other in others),
+            )
             for name in self.setting_names
             for about in [schema[name]]
         ]
         return AlgorithmInfo(self.name, self.family.name, self.summary, self.citation, settings)
+
+
+@functools.cache
+def _examples() -> list[tuple[Space, Space]]:
+    """Observations and actions of each kind that the recipes tell apart, the smallest first."""
+    vector, frames = spaces.Box(-1, 1, (4,)), spaces.Box(0, 255, (4, 84, 84), np.uint8)
+    observations = vector, spaces.Discrete(2), spaces.Box(0, 1, (10, 10, 4)), frames
+    return list(itertools.product(observations, (spaces.Discrete(2), spaces.Box(-1, 1, (1,)), spaces.Box(-1, 1, (9,)))))
+
+
+def _as_typed(value: Any) -> str:
+    if isinstance(value, tuple):
+        return ",".join(map(str, value))
+    return f"{value:g}" if isinstance(value, float) else str(value).lower()
 
 
 def _max(values: NextValues) -> Any:
@@ -218,24 +268,7 @@ def resolve(spec: AgentSpec) -> tuple[AgentSpec, type[Learner], Blueprint]:
             owners = [row.name for row in _ROWS if key in row.setting_names][:4]
             advice = f"it belongs to {', '.join(owners)}" if owners else _suggest(key, known)
             raise InvalidInput(f"{name} has no setting {key!r}; {advice}")
-
-    def validate(given: Mapping[str, Any]) -> Any:
-        values = {
-            **family.recipe(recipe, *both, given),
-            "members": algorithm.members,
-            **algorithm.defaults,
-            **(algorithm.paper_defaults if recipe == "paper" else {}),
-            **spec.settings,
-        }
-        try:
-            return family.settings_type.model_validate(values)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            key = str(problem["loc"][0])
-            raise InvalidInput(f"setting {key}={values[key]!r:.80} is not valid: {problem['msg']}") from None
-
-    # Some of a recipe's values follow from others, which must be checked first.
-    settings = validate(validate({}).model_dump(include=set(spec.settings)))
+    settings = algorithm.settings(recipe, *both, spec.settings)
     fewest = settings.subset if "subset" in known else algorithm.fewest_members
     if settings.members < fewest:
         reason = " (its subset)" * ("subset" in known)
@@ -246,6 +279,5 @@ def resolve(spec: AgentSpec) -> tuple[AgentSpec, type[Learner], Blueprint]:
     return resolved, pkgutil.resolve_name(family.learner), blueprint
 
 
-def _suggest(word: str, names: Iterable[str]) -> str:
-    nearest = difflib.get_close_matches(word[:64].lower(), names, n=1, cutoff=0)[0]
-    return f"the nearest is {nearest!r}, and `harness algos` lists them all"
+def _suggest(word: str, names: Collection[str]) -> str:
+    return f"the nearest is {nearest(word, names)!r}, and `harness algos` lists them all"

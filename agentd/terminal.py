@@ -15,6 +15,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from agentd.common.help import App
+
 if TYPE_CHECKING:
     from agentd_client import Host
 
@@ -26,7 +28,7 @@ Store = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Where agents are kept. Or AGENTD_STORE; else the data folder."),
 ]
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
 output = Console(markup=False, emoji=False, highlight=False)
@@ -34,7 +36,7 @@ messages = Console(stderr=True, markup=False, emoji=False, highlight=False)
 
 
 def make_app(description: str) -> typer.Typer:
-    return typer.Typer(help=description, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    return App(description)
 
 
 def run(app: typer.Typer) -> None:

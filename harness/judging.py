@@ -81,7 +81,7 @@ def measure_bias(
         str | None, typer.Option(help="As for eval. Without it, use the episodes that the daemon's clients streamed.")
     ] = None,
     agent: Judged = None,
-    episodes: Annotated[int | None, typer.Option(min=1, max=1_000_000, help="Episodes to play. Default: 10.")] = None,
+    episodes: Annotated[int | None, options.counted("Episodes to play. Default: 10.", most=1_000_000)] = None,
     envs: Envs = None,
     workers: Workers = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Chooses the episodes. Default: 0.")] = None,

@@ -11,8 +11,8 @@ from harness import files
 from harness.terminal import say
 
 _SEPARATORS = ",;\t|"
-# R writes NA for an empty cell.
-_EMPTY = ("", "NA")
+# As R, pandas and people write an empty cell.
+_EMPTY = ("", "na", "n/a", "nan")
 # A thousand in some countries, and one in others.
 _GROUPED = re.compile(r"\d{1,3}\.\d{3}")
 
@@ -114,12 +114,14 @@ def _header(lines: list[str], columns: Sequence[str]) -> tuple[int, str, list[st
 
 
 def _number(text: str, is_count: bool, is_required: bool, has_decimal_commas: bool) -> float | None:
-    if text in _EMPTY and not is_required:
+    if text.lower() in _EMPTY:
+        if is_required:
+            raise ValueError(text)
         return None
     if has_decimal_commas and "." in text:
         raise ValueError(text)
     text = text.replace(",", ".") if has_decimal_commas else text
-    value = float(text)
+    value = float(text.replace("\N{MINUS SIGN}", "-"))
     if is_count and (value < 0 or not value.is_integer() or _GROUPED.fullmatch(text)):
         raise ValueError(text)
     return int(value) if is_count else value

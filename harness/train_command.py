@@ -27,7 +27,7 @@ def train(
     seed: Annotated[int | None, typer.Option(min=0, help="Seeds the agent and its episodes. Default: 0.")] = None,
     settings: options.Settings = None,
     eval_every: options.EvalEvery = None,
-    eval_episodes: Annotated[int, typer.Option(min=0, help="Episodes in each; 0 for no evaluations.")] = 5,
+    eval_episodes: Annotated[int, counted("Episodes in each; 0 for no evaluations.", least=0)] = 5,
     env_arg: EnvArgs = None,
     wrapper: options.Wrappers = None,
     history: options.History = None,
@@ -47,7 +47,7 @@ def train(
     from harness.report import board, progress, single_run
 
     task = Task.named(env, options.pairs(env_arg, "--env-arg"), max_steps, wrapper, history)
-    given = options.pairs(settings, "--set")
+    given = options.settings(settings)
     plan = training.Plan(task, agent, algo, recipe, seed, given, steps, envs, eval_every, eval_episodes)
     address = terminal.chosen_server(server, store)
     folder = (out or (store or terminal.default_store()) / "runs").expanduser()

@@ -4,21 +4,18 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from agentd.common.values import LARGEST_COUNT, count, counts
+
 
 def _widths(value: Any) -> Any:
-    """Accepts 64, "64,64" and "[64, 64]" as well as a list."""
     if isinstance(value, str):
-        return value.strip("[]() ,").replace(",", " ").split()
+        return counts(value)
     return [value] if isinstance(value, int | float) else value
 
 
-def _count(value: Any) -> Any:
-    """Accepts "1e6", as people type large counts."""
-    return float(value) if isinstance(value, str) and "e" in value.lower() and value[0].isdigit() else value
-
-
-Count = Annotated[int, BeforeValidator(_count), Field(le=10**12)]
-Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=65536)], ...], BeforeValidator(_widths)]
+Whole = Annotated[int, BeforeValidator(lambda value: count(value) if isinstance(value, str) else value)]
+Count = Annotated[Whole, Field(le=LARGEST_COUNT)]
+Widths = Annotated[tuple[Annotated[Whole, Field(ge=1, le=65536)], ...], BeforeValidator(_widths)]
 
 
 class Settings(BaseModel):
@@ -36,9 +33,9 @@ class Settings(BaseModel):
     """Optimistic targets in each cycle of fixed alternation."""
     n: Count = Field(4, ge=1)
     """Pessimistic targets in each cycle of fixed alternation."""
-    members: int = Field(1, ge=1, le=1000)
+    members: Whole = Field(1, ge=1, le=1000)
     """Tables, Q networks or critics in the ensemble."""
-    subset: int = Field(2, ge=2)
+    subset: Whole = Field(2, ge=2)
     """Random members that the minimum spans. AdaEQ starts with this many."""
     beta: float = Field(2.0, ge=0, le=1e6)
     """How far self-correction moves the choice of action toward the previous estimates."""
@@ -73,7 +70,7 @@ class DeepSettings(Settings):
     """Learn from rewards clipped to [-1, 1], as is usual on Atari. Values are then in those units; scores never."""
     stacked_frames: bool = False
     """Observations slide over frames along their first axis, so the replay stores each frame once."""
-    batch_size: int = Field(ge=1, le=65536)
+    batch_size: Whole = Field(ge=1, le=65536)
     """Transitions in one update."""
     replay_size: Count = Field(ge=1)
     """Transitions that the replay holds."""
@@ -81,7 +78,7 @@ class DeepSettings(Settings):
     """Steps of random actions before the first update."""
     updates_per_step: float = Field(gt=0, le=100)
     """Updates for each environment step; 0.25 is one for every four."""
-    n_step: int = Field(ge=1, le=100)
+    n_step: Whole = Field(ge=1, le=100)
     """The most rewards summed before the target bootstraps. The sum stops before an action that is not greedy."""
     precision: Literal["mixed", "float32"] = "mixed"
     """Mixed: updates round the operands of hidden layers' products. Weights, acting and all else stay in float32."""
@@ -127,7 +124,7 @@ class ActorCriticSettings(DeepSettings):
     """Factor on actions where they enter the critics, so that many observations do not drown them."""
     polyak: float = Field(0.005, gt=0, le=1)
     """How far the target networks move at each actor update."""
-    policy_delay: int = Field(2, ge=1, le=1000)
+    policy_delay: Whole = Field(2, ge=1, le=1000)
     """Critic updates for each actor update."""
     target_actor: bool
     """Take target actions from a slow copy of the actor rather than from the actor."""

@@ -62,6 +62,8 @@ def read_statistics(path: Path, space: Space) -> Normalisation:
         return _normalisation(_VecNormalize.model_validate(json.loads(content)), space)
     except OSError as error:
         raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
+    except json.JSONDecodeError as error:
+        reason = f"it is not JSON ({error})"
     except ValidationError as error:
         problem = error.errors()[0]
         reason = " ".join([*map(str, problem["loc"][:1]), problem["msg"]])

@@ -1,27 +1,20 @@
 """What a comparison is to run, from a TOML file, from flags, or from both."""
 
 import difflib
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError
 
 from agentd.common.options import LONGEST_HISTORY
+from agentd.common.values import count
 from agentd_client import InvalidInput, LimitExceeded
-from harness import options
 from harness.envs.task import Task
 
 MOST_RUNS = 10_000
 _FILE_BYTES = 2**20
-
-
-def _count(value: Any) -> int:
-    try:
-        return options.count(value)
-    except typer.BadParameter as error:
-        raise ValueError(error.message) from None
 
 
 def _entries(value: Any) -> Any:
@@ -32,11 +25,13 @@ def _entries(value: Any) -> Any:
 
 def _choices(value: Any) -> Any:
     if isinstance(value, str):
+        if re.search(r"\d,0\d", value):
+            raise ValueError("commas separate a sweep's values; write a count as 100000 or 100k")
         return [word.strip() for word in value.split(",")]
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-Count = Annotated[int, BeforeValidator(_count)]
+Count = Annotated[int, BeforeValidator(lambda value: count(value, least=1))]
 Name = Annotated[str, Field(min_length=1)]
 Wrappers = Annotated[list[Name], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 History = Annotated[Count, Field(le=LONGEST_HISTORY)]
@@ -129,13 +124,23 @@ def _load(file: Path) -> dict[str, Any]:
             content = opened.read(_FILE_BYTES + 1)
         if len(content) > _FILE_BYTES:
             raise LimitExceeded(f"{file} is over the limit of {_FILE_BYTES >> 20} MiB")
-        return tomllib.loads(content.decode("utf-8-sig"))
+        text = content.decode("utf-8-sig")
+        return tomllib.loads(text)
     except OSError as error:
         raise InvalidInput(f"cannot read {file}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InvalidInput(f"{file} is not UTF-8 text; save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"{file} is not valid TOML: {error}") from None
+        raise InvalidInput(f"{file} is not valid TOML: {error}{_line_of(error, text)}") from None
+
+
+def _line_of(error: Exception, text: str) -> str:
+    """Spelled out, since the fault may be invisible: a pasted no-break space, or a lone carriage return."""
+    place = re.search(r"at line (\d+), column (\d+)", str(error))
+    if not place:
+        return ""
+    line, start = text.split("\n")[int(place[1]) - 1], max(0, int(place[2]) - 40)
+    return f", near {line[start : start + 80]!r}"
 
 
 def _explain(error: ValidationError, file: Path | None) -> str:

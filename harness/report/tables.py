@@ -12,5 +12,13 @@ def print_algorithms(algorithms: Sequence[AlgorithmInfo]) -> None:
 
 
 def print_settings(algorithm: AlgorithmInfo) -> None:
-    rows = [(setting.name, setting.type, setting.description) for setting in algorithm.settings]
-    print_table(f"{algorithm.name}: {algorithm.summary} ({algorithm.citation})", ["setting", "type", "meaning"], rows)
+    rows = [
+        (row.name, row.default + "*" * row.default_varies, row.description + f" ({row.type})" * ("|" in row.type))
+        for row in algorithm.settings
+    ]
+    title = f"{algorithm.name}: {algorithm.summary} ({algorithm.citation})"
+    print_table(title, ["setting", "default", "meaning"], rows)
+    output.print(
+        "\nDefaults are the tuned recipe's. One marked * is for a small task, and depends on the environment or on "
+        "--steps. `agentd show AGENT` has the values that an agent got."
+    )

@@ -12,7 +12,7 @@ from harness.terminal import Json, print_json
 
 app = terminal.make_app("Run the paper's tabular experiments again, on all cores.")
 
-Runs = Annotated[int, typer.Option(min=2, max=100_000, help="Independent runs to average.")]
+Runs = Annotated[int, options.counted("Independent runs to average.", least=2, most=100_000)]
 Seed = Annotated[int, typer.Option(min=0, help="Chooses the runs.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Also write the curves here, as images and CSV.")]
 
@@ -33,7 +33,7 @@ def reproduce_table1(
     from harness.report import progress, reproduction
     from harness.reproduce import published, table1
 
-    given, arguments = options.pairs(settings, "--set"), options.pairs(env_arg, "--env-arg")
+    given, arguments = options.settings(settings), options.pairs(env_arg, "--env-arg")
     jobs = table1.plan(_names(task), _names(algo), given, arguments, baselines)
     _prepare(out)
     results = []
@@ -57,7 +57,7 @@ def reproduce_table1(
 @app.command("propagation")
 def reproduce_propagation(
     algo: Annotated[str, typer.Option(help="Any tabular algorithm.")] = "q",
-    steps: Annotated[int, typer.Option(min=1, help="Updates to follow.")] = 10,
+    steps: Annotated[int, options.counted("Updates to follow.")] = 10,
     runs: Runs = 10_000,
     seed: Seed = 0,
     settings: Settings = None,
@@ -70,7 +70,7 @@ def reproduce_propagation(
 
     _prepare(out)
     with progress.counting("Propagation", runs * steps) as advance:
-        result = propagation.run(algo, options.pairs(settings, "--set"), steps, runs, seed, advance)
+        result = propagation.run(algo, options.settings(settings), steps, runs, seed, advance)
     if json:
         print_json(dataclasses.asdict(result))
     else:

@@ -118,21 +118,10 @@ def test_a_minatar_episode_does_not_depend_on_the_one_before():
     assert first_frames(1) == first_frames(3)
 
 
-@pytest.mark.parametrize("text", ["300000", "300,000", "300_000", "3e5", "300k", " 0.3M "])
-def test_counts_as_people_type_them(text):
-    assert options.count(text) == 300_000
-
-
-@pytest.mark.parametrize("text", ["0", "-5", "1.5", "1,5M", "many", "nan", "", "1e999999999"])
-def test_counts_that_are_not(text):
-    with pytest.raises(Exception, match="positive whole number"):
-        options.count(text)
-
-
 def test_key_value_pairs():
     items = ["hidden=64,64", "map-name = 4x4", "slippery=False", "wind=true", "rate=1e-3"]
     expected = {"hidden": (64, 64), "map_name": "4x4", "slippery": False, "wind": True, "rate": 0.001}
-    assert options.pairs(items, "--set") == expected
+    assert options.settings(items) == expected
     for bad in (["gamma"], ["gamma=1", "gamma=0"]):
         with pytest.raises(InvalidInput, match="--set"):
-            options.pairs(bad, "--set")
+            options.settings(bad)

@@ -77,6 +77,10 @@ class SettingInfo:
     name: str
     type: str
     description: str
+    default: str
+    """In the tuned recipe, for a small task, as text that the setting accepts."""
+    default_varies: bool
+    """Other spaces, or another `schedule_steps`, may give another default."""
 
 
 @dataclass(frozen=True)

@@ -233,14 +233,18 @@ class AgentSummary(_message.Message):
     def __init__(self, name: _Optional[str] = ..., algorithm: _Optional[str] = ..., env: _Optional[str] = ..., steps: _Optional[int] = ..., newest: _Optional[int] = ..., published: _Optional[int] = ..., shipped: bool = ..., damage: _Optional[str] = ...) -> None: ...
 
 class SettingInfo(_message.Message):
-    __slots__ = ("name", "type", "description")
+    __slots__ = ("name", "type", "description", "default", "default_varies")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TYPE_FIELD_NUMBER: _ClassVar[int]
     DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    DEFAULT_FIELD_NUMBER: _ClassVar[int]
+    DEFAULT_VARIES_FIELD_NUMBER: _ClassVar[int]
     name: str
     type: str
     description: str
-    def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., description: _Optional[str] = ...) -> None: ...
+    default: str
+    default_varies: bool
+    def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., description: _Optional[str] = ..., default: _Optional[str] = ..., default_varies: bool = ...) -> None: ...
 
 class AlgorithmInfo(_message.Message):
     __slots__ = ("name", "family", "summary", "citation", "settings")
