@@ -108,7 +108,7 @@ class _Rows:
 
 
 def _overlap(envs: Sequence[Environment], lanes: list[int], actions: np.ndarray) -> None:
-    """Sends every remote environment its action before any is waited for."""
+    """Sends every remote environment, or lane of a vector, its action before any is waited for."""
     for row, lane in enumerate(lanes):
         if send := envs[lane].send_ahead:
             send(actions[row])
@@ -158,6 +158,8 @@ def play_numbered(
 def learn(stream: LaneStream, envs: Sequence[Environment], seeds: Sequence[int], steps: int) -> Iterator[int]:
     """Takes exactly `steps` steps. Yields how many so far, whenever the agent has learned them all."""
     rows, lengths, taken = _Rows(stream), [0] * len(envs), 0
+    # A lane of a vector environment may spend the others' next step on its reset.
+    restarting: list[int] = []
     for lane, env in enumerate(envs):
         rows.start(lane, env, seeds[lane])
     while rows:
@@ -165,6 +167,7 @@ def learn(stream: LaneStream, envs: Sequence[Environment], seeds: Sequence[int],
         yield taken
         lanes, actions = lanes[: steps - taken], reply.actions
         _overlap(envs, lanes, actions)
+        due, restarting = (restarting, []) if lanes else ([], restarting)
         for row, lane in enumerate(lanes):
             env = envs[lane]
             observation, reward, terminated, truncated, mask = env.step(actions[row])
@@ -174,4 +177,11 @@ def learn(stream: LaneStream, envs: Sequence[Environment], seeds: Sequence[int],
             rows.step(lane, event, observation, reward, mask)
             if event is not STEP:
                 lengths[lane] = 0
-                rows.start(lane, env, None)
+                if env.lane and env.lane.is_restarting:
+                    restarting.append(lane)
+                else:
+                    rows.start(lane, env, None)
+        if len(restarting) == len(envs):
+            due, restarting = restarting, []
+        for lane in due:
+            rows.start(lane, envs[lane], None)

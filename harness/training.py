@@ -1,7 +1,6 @@
 """Training one agent: creating or resuming it, evaluating as it goes, and saving however the run ends."""
 
 import contextlib
-import difflib
 import json
 import statistics
 import time
@@ -9,9 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from agentd.common.environments.failures import EnvironmentFailed
+from agentd.common.suggestions import nearest
+from agentd.common.values import means
 from agentd_client import Agent, AgentError, AgentInfo, Damaged, Host, InvalidInput, LimitExceeded, NotFound, Stats
 from agentd_client.defaults import default_algorithm
 from harness import bias, loop
@@ -116,7 +115,9 @@ def train(host: Host, plan: Plan, watchers: Sequence[Watcher], should_stop: Call
     with environments(plan.task, plan.envs or 1) as envs:
         agent, goal = _open_agent(host, plan, envs[0], watchers)
         short, tuned = plan.task.short, agent.spec.recipe == "tuned"
-        count = plan.envs or (short.envs if short and tuned else 1)
+        if not plan.envs:
+            envs += plan.task.other_lanes(envs[0])
+        count = plan.envs or (short.envs if short and tuned else len(envs))
         with environments(plan.task, count - len(envs), beside=len(envs)) as others:
             return _Run(host, agent, plan, goal, watchers, should_stop).run(envs + others)
 
@@ -179,8 +180,7 @@ def _open_agent(host: Host, plan: Plan, env: Environment, watchers: Sequence[Wat
 def _check_agreement(agent: Agent, plan: Plan) -> None:
     spec = agent.spec
     for key in plan.settings.keys() - spec.settings.keys():
-        nearest = difflib.get_close_matches(key, spec.settings, n=1, cutoff=0)[0]
-        raise InvalidInput(f"{spec.algorithm} has no setting {key!r}; the nearest is {nearest!r}")
+        raise InvalidInput(f"{spec.algorithm} has no setting {key!r}; the nearest is {nearest(key, spec.settings)!r}")
     asked = {
         "algorithm": plan.algorithm and plan.algorithm.lower(),
         "recipe": plan.recipe and plan.recipe.lower(),
@@ -189,7 +189,7 @@ def _check_agreement(agent: Agent, plan: Plan) -> None:
     }
     saved = {"algorithm": spec.algorithm, "recipe": spec.recipe, "seed": spec.seed, **spec.settings}
     for key, value in asked.items():
-        if value is not None and np.array(value, object).ravel().tolist() != np.ravel(saved[key]).tolist():
+        if value is not None and not means(value, saved[key]):
             raise InvalidInput(
                 f"{agent.name} has {key} {saved[key]}, not {value}; leave that out to resume it, "
                 "or start another with --agent NAME"

@@ -60,7 +60,7 @@ class Walk(gym.Env):
     observation_space, action_space = LINE, TWO
 
     def __init__(self, orders):
-        self._orders = Path(orders)
+        self._orders, self._has_met = Path(orders), False
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -83,7 +83,9 @@ class Walk(gym.Env):
             raise RuntimeError("the \x1b[31msimulator broke")
         if (self._orders / "die").exists():
             os._exit(3)
-        if (meeting := self._orders / "meet").exists():
+        # Only once, since the check of its seed plays the first steps again, alone.
+        if not self._has_met and (meeting := self._orders / "meet").exists():
+            self._has_met = True
             with meeting.open("a") as marks:
                 marks.write("x")
             while meeting.stat().st_size % 2:

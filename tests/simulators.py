@@ -8,7 +8,7 @@ import sys
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorWrapper
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorWrapper
 from gymnasium.wrappers import TimeLimit
 
 from support import LINE, TWO, Counter
@@ -77,13 +77,14 @@ def paid_at_the_end():
 
 
 def vector(kind="sync", mode="NextStep", masks="ByInfo"):
-    makers = [lambda: TimeLimit(globals()[masks](), 4)] * 3
-    made = (AsyncVectorEnv if kind == "async" else SyncVectorEnv)(makers, autoreset_mode=AutoresetMode(mode))
+    """Its lanes' episodes last 4, 2 and 3 steps."""
+    makers = [lambda steps=steps: TimeLimit(globals()[masks](), steps) for steps in (4, 2, 3)]
+    made = SyncVectorEnv(makers, autoreset_mode=AutoresetMode(mode))
     return VectorWrapper(made) if kind == "wrapped" else made
 
 
-def native_vector():
-    return gym.make_vec("CartPole-v1", 4, vectorization_mode="vector_entry_point")
+def native_vector(lanes):
+    return gym.make_vec("CartPole-v1", lanes, vectorization_mode="vector_entry_point")
 
 
 class Faulty(gym.Env):

@@ -14,14 +14,14 @@ def prints_diverted() -> Iterator[None]:
     Native code may flush its prints as late as the exit. So descriptor 1 stays diverted, which child processes
     inherit, and `sys.stdout` moves to a copy of the real one.
     """
-    if is_real := sys.stdout is not None and sys.stdout is sys.__stdout__:
-        sys.stdout.flush()
-        sys.stdout = os.fdopen(os.dup(1), "w", 1, sys.stdout.encoding, sys.stdout.errors, closefd=False)
+    if real := sys.__stdout__ if sys.stdout is sys.__stdout__ else None:
+        real.flush()
+        sys.stdout = os.fdopen(os.dup(1), "w", 1, real.encoding, real.errors, closefd=False)
         os.dup2(2, 1)
     try:
         with redirect_stdout(sys.stderr):
             yield
     finally:
-        if is_real:
+        if real:
             # Registered last, this runs before the exit handlers of the user's code.
             atexit.register(setattr, sys, "stdout", sys.stderr)

@@ -7,7 +7,8 @@ import gymnasium as gym
 
 from agentd.common.environments import masks
 from agentd.common.environments.door import Door
-from agentd.common.environments.layers import lift_time_limit, time_limit
+from agentd.common.environments.layers import lift_time_limit, passes_actions_on, time_limit
+from agentd.common.environments.vectors import Lane
 from harness.envs.seeding import Opening
 
 # Episodes of an environment that has no time limit are cut here.
@@ -34,6 +35,10 @@ class Environment:
         self.is_capped = bool(max_steps or not lifted)
         self._takes_masks = self._door.takes_masks
         self._opening = Opening(self.observation_space)
+        self.lane = env.unwrapped if isinstance(env.unwrapped, Lane) and passes_actions_on(env) else None
+        """Its place in a vector environment, if the other lanes can be played beside it."""
+        if self.lane:
+            self.send_ahead = self.lane.send_ahead
 
     @property
     def mask_source(self) -> str | None:

@@ -10,11 +10,10 @@ from typing import Any
 
 import gymnasium as gym
 
-from agentd.common.environments.failures import EnvironmentFailed
-from agentd_client import InvalidInput
+from agentd.common.environments.vectors import REPEATABLE_STEPS
+from agentd_client import AgentError, InvalidInput
 from agentd_client.layout import Layout
 
-_CALLS = 100
 _SECONDS = 2  # a slow simulator repeats fewer
 
 
@@ -43,13 +42,14 @@ class Opening:
                     return False
                 if index and time.monotonic() > deadline:
                     break
-        except EnvironmentFailed:
+        except AgentError:
+            # The run itself is over, and its results stand.
             return False
         return True
 
     def _add(self, call: Callable[[gym.Env], tuple[Any, ...]], *outcome: Any) -> None:
         self._calls.append((call, self._digest(*outcome)))
-        self.has_room = len(self._calls) < _CALLS
+        self.has_room = len(self._calls) < REPEATABLE_STEPS
 
     def _digest(self, observation: Any, *rest: Any) -> int | None:
         try:

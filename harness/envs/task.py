@@ -63,6 +63,11 @@ class Task(Source):
             return RemoteEnvironment(self)
         return Environment(self.build(), self.max_steps)
 
+    def other_lanes(self, first: Environment) -> list[Environment]:
+        """The rest of a vector environment. They close with the first."""
+        lanes = first.lane.others(limits.LANES - 1) if first.lane else []
+        return [Environment(self.build(lane), self.max_steps) for lane in lanes]
+
     @contextmanager
     def instances(self, count: int, beside: int = 0) -> Iterator[list[Environment]]:
         """`beside` says how many are open already."""

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Self
 
-from gymnasium.spaces import Box
 from rich.console import Group
 from rich.live import Live
 from rich.progress import Progress
@@ -15,7 +14,6 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from agentd_client import Agent, Stats
-from agentd_client.records import AgentSpec
 from harness.report.amounts import amount
 from harness.terminal import messages, say
 from harness.training import Checkup, Watcher
@@ -39,20 +37,7 @@ def unseeded_note(env: str) -> str:
 
 
 def mask_note(source: str) -> str:
-    return f"Action masks come from {source}."
-
-
-def channels_note(spec: AgentSpec) -> str | None:
-    """How a three-dimensional observation is read, since its shape alone cannot say."""
-    space, side = spec.observation_space, spec.settings.get("channels")
-    if not (isinstance(space, Box) and len(space.shape) == 3 and side in ("first", "last")):
-        return None
-    height, width, channels = space.shape if side == "last" else (*space.shape[1:], space.shape[0])
-    other = "first" if side == "last" else "last"
-    return (
-        f"Observations are read as a {height}x{width} grid with {channels} channel{'s' * (channels != 1)}, {side}. "
-        f"If that is wrong, train a new agent with --set channels={other}."
-    )
+    return f"Action masks: from {source}."
 
 
 class TrainingProgress(Watcher):
@@ -70,10 +55,10 @@ class TrainingProgress(Watcher):
         self._goal = goal
         if steps >= goal:
             return say(f"{agent.name} already has {steps:,} steps; raise --steps to train it further")
-        if reading := channels_note(agent.spec):
-            say(reading)
         verb = f"Resuming {agent.name} at step {steps:,}" if steps else f"Training {agent.name}"
         say(f"{verb} ({agent.spec.algorithm}, {agent.spec.recipe} recipe), up to {goal:,} steps. Ctrl-C saves.")
+        for label, sentence in agent.info().description.items():
+            say(f"{label.capitalize()}: {sentence}")
         if messages.is_terminal:
             self._live.start()
 

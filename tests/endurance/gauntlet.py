@@ -21,7 +21,8 @@ from harness.statistics import mean_interval
 
 EPISODES, RANDOM_EPISODES = 20, 50
 MARGIN = 0.05  # of the span from a random policy's score to the Zoo's
-FACTORIES = Path(__file__).with_name("gauntlet_factories.py")
+# The other parts of its observation are a direction, and a sentence that never changes.
+MINIGRID_IMAGE = "minigrid.wrappers:ImgObsWrapper"
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 
 
@@ -44,6 +45,7 @@ class Trial(NamedTuple):
     """A rough guess, which only puts the runs in order."""
     zoo: Zoo | None = None
     source: str | None = None
+    wrappers: tuple[str, ...] = ()
 
     @property
     def env(self):
@@ -58,7 +60,7 @@ TRIALS = [
     Trial("Pendulum-v1", False, 20_000, 900, Zoo("TD3", -151.855, 20_000)),
     Trial("LunarLanderContinuous-v3", False, 300_000, 850, Zoo("TD3", 207.451, 300_000, "v2")),
     Trial("HalfCheetah-v5", False, 300_000, 850, Zoo("TD3", 9655.666, 1_000_000, "v3")),
-    Trial("MiniGrid-Empty-Random-6x6-v0", False, 100_000, 2000, source=f"{FACTORIES}:minigrid_empty"),
+    Trial("MiniGrid-Empty-Random-6x6-v0", False, 100_000, 2000, wrappers=(MINIGRID_IMAGE,)),
     Trial("Acrobot-v1", True, 100_000, 3000, Zoo("DQN", -76.639, 100_000)),
     Trial("MountainCarContinuous-v0", True, 300_000, 900, Zoo("TD3", 93.483, 300_000)),
     Trial("BipedalWalker-v3", True, 250_000, 750, Zoo("TD3", 305.990, 1_000_000)),
@@ -72,8 +74,7 @@ TRIALS = [
 def harness(*arguments):
     command = [str(Path(sys.executable).with_name("harness")), *map(str, arguments), "--device", "cpu", "--json"]
     variables = {name: value for name, value in os.environ.items() if name != "AGENTD_SERVER"}
-    # pygame greets on standard output.
-    variables |= ONE_THREAD | {"PYGAME_HIDE_SUPPORT_PROMPT": "1"}
+    variables |= ONE_THREAD
     done = subprocess.run(command, capture_output=True, text=True, env=variables)
     if done.returncode:
         raise RuntimeError(f"{arguments[0]} exited with {done.returncode}: {done.stderr.strip()[-400:]}")
@@ -84,7 +85,7 @@ def train_and_score(trial, seed):
     """In a fresh store, so that an interrupted run starts over and no result depends on an interruption."""
     started = time.monotonic()
     with tempfile.TemporaryDirectory() as store:
-        shared = "--env", trial.env, "--store", store
+        shared = "--env", trial.env, *(f"--wrapper={wrapper}" for wrapper in trial.wrappers), "--store", store
         trained = harness("train", *shared, "--steps", trial.steps, "--seed", seed)
         last = f"{trained['agent']}@{trained['version']}"
         scored = harness("eval", *shared, "--agent", last, "--episodes", EPISODES, "--workers", 0)
@@ -100,7 +101,7 @@ def train_and_score(trial, seed):
 
 def play_randomly(trial):
     returns = []
-    with closing(Task.named(trial.env).make()) as env:
+    with closing(Task.named(trial.env, wrappers=trial.wrappers).make()) as env:
         env.action_space.seed(0)
         for seed in range(RANDOM_EPISODES):
             env.reset(seed)

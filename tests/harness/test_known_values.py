@@ -21,7 +21,8 @@ def judge(table, make, episodes, limit=None):
     envs = [Environment(make(), limit) for _ in range(min(episodes, 32))]
     spec = AgentSpec("q", envs[0].observation_space, envs[0].action_space, settings={"gamma": GAMMA})
     with agentd.embedded(device="cpu") as host:
-        agent = host.import_("known", formats.export(spec, formats.Checkpoint({"q": table}, Stats())))
+        arrays = {"q": table, "evidence": np.zeros((*table.shape, 3))}
+        agent = host.import_("known", formats.export(spec, formats.Checkpoint(arrays, Stats())))
         measured = evaluation.evaluate(agent, Task("known"), envs, episodes, 0, lambda: None).bias
         host.delete("known")
     return measured

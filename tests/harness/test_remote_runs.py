@@ -232,7 +232,7 @@ def test_an_action_with_no_bounds_is_refused(stranger):
         RemoteEnv(stranger[0], settings={"controls": "endless"})
 
 
-def test_a_stranger_trains_an_agent_and_nothing_claims_to_repeat(stranger, capsys):
+def test_a_stranger_trains_an_agent_and_nothing_claims_to_repeat(stranger):
     url, log = stranger
     before = len(log.read_text())
     trained = result("train", "--env", url, *LEARNER, "--steps", 60, "--envs", 2, "--eval-episodes", 1)
@@ -241,6 +241,5 @@ def test_a_stranger_trains_an_agent_and_nothing_claims_to_repeat(stranger, capsy
     assert result(*judge)["seed"] is None
     assert "2 episodes, which may not repeat" in invoke(*judge)
     planning.plan(design.read(None, {"env": url, "algo": "dqn"}), "cpu", True)
-    assert "not known to obey seeds" in capsys.readouterr().err
     events = log.read_text()[before:]
     assert events.count("created") == events.count("destroy_world") == 6

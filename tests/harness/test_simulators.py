@@ -96,13 +96,16 @@ def test_history_keeps_each_observation_of_a_reused_buffer():
     ],
 )
 def test_a_vector_environment_trains_and_is_scored(play, kind, mode, masks):
-    trained, scored = play(task_of("vector", kind=kind, mode=mode, masks=masks))
-    assert (trained.steps, trained.recent_return, trained.repeatable, scored.returns) == (40, 4, True, [4, 4])
+    trained, scored = play(task_of("vector", kind=kind, mode=mode, masks=masks, history=2))
+    assert (trained.steps, trained.repeatable, scored.seed, scored.returns) == (40, True, 0, [4, 4])
+    # Every lane's episodes count, each at its own length.
+    assert trained.recent_return == pytest.approx(35 / 13 if mode == "NextStep" else 36 / 13, abs=0.1)
 
 
 @embedded
-def test_a_vector_environment_with_no_single_ones_inside(play):
-    trained, scored = play(task_of("native_vector"))
+@pytest.mark.parametrize(("lanes", "max_steps"), [(1, None), (2, None), (3, 7)])
+def test_a_vector_environment_with_no_single_ones_inside(play, lanes, max_steps):
+    trained, scored = play(task_of("native_vector", lanes=lanes, max_steps=max_steps))
     assert trained.repeatable and scored.returns == scored.lengths and min(scored.lengths) > 5
 
 
@@ -201,6 +204,12 @@ def test_a_comparison_takes_wrappers_from_its_file(tmp_path, monkeypatch):
     flags = {"steps": 10, "episodes": 1, "eval_episodes": 0, "settings": SETTINGS}
     cells = planning.plan(design.read(tmp_path / "study.toml", flags), "cpu", True).cells
     assert [json.loads(job.run(job.Job(cell, 0, None))[records.RESULT])["score"] for cell in cells] == [7, 15]
+
+
+def test_an_invisible_fault_in_a_comparisons_file_is_shown(tmp_path):
+    (tmp_path / "study.toml").write_text('algo = "dqn"\nseeds =\xa05\n', "utf-8")
+    with pytest.raises(InvalidInput, match=r"line 2.*'seeds =\\xa05'"):
+        design.read(tmp_path / "study.toml", {})
 
 
 @pytest.mark.parametrize(

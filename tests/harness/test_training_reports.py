@@ -7,9 +7,9 @@ import shlex
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Discrete
 
-from agentd_client.records import AgentSpec
+import support
 from harness import bias, recording, training
 from harness.envs.task import Task
 from harness.loop import Episode
@@ -124,16 +124,15 @@ def test_the_bias_verdict_and_its_tables_hold_in_any_units(unit, error, verdict,
     assert shown == pytest.approx([measured.mean, *measured.ci], rel=5e-3, abs=0)
 
 
-@pytest.mark.parametrize(
-    ("shape", "settings", "words"),
-    [
-        ((5, 4, 26), {"channels": "last"}, "a 5x4 grid with 26 channels, last. .* --set channels=first"),
-        ((5, 4, 26), {"channels": "first"}, "a 4x26 grid with 5 channels, first. .* --set channels=last"),
-        ((5, 4, 26), {}, None),
-        ((2, 5, 4, 26), {"channels": "last"}, None),
-        ((5,), {"channels": "last"}, None),
-    ],
-)
-def test_the_reading_of_a_grid_is_said(shape, settings, words):
-    note = progress.channels_note(AgentSpec("dqn", Box(0, 1, shape), Discrete(2), settings=settings))
-    assert re.search(words, note) if words else note is None
+def test_a_run_starts_by_saying_what_was_decided(host, name, capsys):
+    plan = training.Plan(Task(f"{support.__file__}:Masked"), name, "dqn", steps=5, evaluation_episodes=0)
+    with progress.TrainingProgress() as watcher:
+        training.train(host, plan, [watcher], lambda: False)
+    first, *decided = capsys.readouterr().err.splitlines()[:4]
+    about = host.agent(name).info().description
+    assert "(dqn, tuned recipe)" in first
+    assert set(decided) == {
+        f"Network: {about['network']}",
+        f"Observation: {about['observation']}",
+        'Action masks: from info["action_mask"].',
+    }

@@ -34,6 +34,12 @@ def layers(env: gym.Env) -> Iterator[gym.Env]:
         yield env
 
 
+def passes_actions_on(env: gym.Env) -> bool:
+    """Whether each step reaches the environment itself, once and unchanged, and no wrapper ends an episode."""
+    passive = Spectator, gym.ObservationWrapper, gym.RewardWrapper, wrappers.FrameStackObservation
+    return all(isinstance(layer, passive) for layer in layers(env) if isinstance(layer, gym.Wrapper))
+
+
 def time_limit(env: gym.Env) -> int | None:
     return min((layer._max_episode_steps for layer in _time_limits(env)), default=None)
 
@@ -46,7 +52,7 @@ def set_time_limit(env: gym.Env, steps: float) -> None:
 def lift_time_limit(env: gym.Env) -> int | None:
     """Lets episodes run on past the limit, and says what it was. None if a wrapper might notice, so it stays."""
     stack, limits = list(layers(env)), _time_limits(env)
-    if not (limits and all(map(_is_blind, stack[: stack.index(limits[-1])]))):
+    if not (limits and all(map(_is_blind, stack[: stack.index(limits[-1]) + 1]))):
         return None
     limit = time_limit(env)
     set_time_limit(env, math.inf)

@@ -65,9 +65,9 @@ class Source:
         flags = [word for wrapper in self.wrappers for word in ("--wrapper", wrapper)]
         return shlex.join(flags + ["--history", str(self.history)] * (self.history > 1))
 
-    def build(self, make: Callable[[], Any] | None = None) -> Door:
-        """With its time limit in place. `make` stands in for the name, to give the unwrapped environment."""
-        env, doing = None, f"make {self.name}"
+    def build(self, given: gym.Env | None = None) -> Door:
+        """With its time limit in place. An environment that is `given` stands in for the name."""
+        env, doing = given, f"make {self.name}"
         try:
             # Wrappers are imported first, since their package may be what registers the id.
             wrappers = []
@@ -75,7 +75,7 @@ class Source:
                 doing = f"load --wrapper {text}"
                 wrappers.append(_wrapper(text))
             doing = f"make {self.name}"
-            made = _single((make or self._make)(), self.name)
+            made = _single(self._make() if given is None else given, self.name)
             door.check_unused(made, self.name)
             door.spaces_of(env := made)
             env = self._limited(env)
@@ -117,7 +117,7 @@ def _wrapper(text: str) -> Callable[[gym.Env], Any]:
 
 def _single(made: Any, maker: str) -> gym.Env:
     if isinstance(made, gym.vector.VectorEnv):
-        return vectors.first_of(made)
+        return vectors.Lane(vectors.Lockstep(made))
     if not isinstance(made, gym.Env):
         kind = type(made).__name__
         raise InvalidInput(f"{maker} gave a {kind}, not a gymnasium.Env; return an instance of a subclass of that")

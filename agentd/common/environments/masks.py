@@ -20,7 +20,7 @@ class MaskSource(NamedTuple):
 def find(env: gym.Env) -> MaskSource | None:
     """sb3-contrib's method, or else a part of a Dict observation. Either may be under wrappers."""
     stack = list(layers(env))
-    if owner := next((layer for layer in stack if hasattr(layer, METHOD)), None):
+    if (owner := next((layer for layer in stack if hasattr(layer, METHOD)), None)) is not None:
         if callable(method := getattr(owner, METHOD)):
             return MaskSource(f"{METHOD}()", lambda _: method())
         return MaskSource(METHOD, lambda _: getattr(owner, METHOD))

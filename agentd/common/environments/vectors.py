@@ -1,94 +1,145 @@
-"""A vector environment as a single one, so that seeds, wrappers and limits mean what they always do."""
+"""A vector environment as single ones, so that seeds, masks and wrappers mean what they always do."""
 
 import copy
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from agentd.common.environments import masks
-from agentd.common.environments.layers import Spectator
 from agentd_client.layout import ActionLayout
 
-
-def first_of(vector: VectorEnv) -> gym.Env:
-    return _TakenOut(vector) if type(vector) is SyncVectorEnv else _FirstLane(vector)
-
-
-class _TakenOut(Spectator):
-    """Here the first environment can step without the others."""
-
-    def __init__(self, vector: SyncVectorEnv) -> None:
-        super().__init__(vector.envs[0])
-        self._vector = vector
-
-    def close(self) -> None:
-        self._vector.close()
+REPEATABLE_STEPS = 100
+"""This many of a vector's first steps come out the same when its first lane plays them again alone."""
 
 
-class _FirstLane(gym.Env):
-    """The other lanes have to step too. They copy the first one's action, unless they have masks to obey."""
+class Lockstep:
+    """Steps every lane at once, and keeps what each of them has still to collect."""
 
     def __init__(self, vector: VectorEnv) -> None:
-        self._vector, core = vector, vector.unwrapped
-        self.observation_space, self.action_space = vector.single_observation_space, vector.single_action_space
-        self.metadata, self.render_mode = vector.metadata, vector.render_mode
+        self.vector, core = vector, vector.unwrapped
+        self.is_shared = False
+        self.actions: dict[int, Any] = {}
+        self.outcomes: dict[int, Any] = {}
+        self.shown: list[tuple[Any, dict[str, Any]]] = []
+        self.restarting = np.zeros(vector.num_envs, bool)
+        """The lanes that will spend the next step on their reset."""
         # Before Gymnasium 1.4, vectors of one class of environment share their metadata.
         mode = getattr(core, "autoreset_mode", None) or vector.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._mode = AutoresetMode(mode)
-        self._call: Any = getattr(core, "call", None)
-        self._masks: Any = None
-        if hasattr(core, masks.METHOD):
-            self._all_masks = getattr(core, masks.METHOD)
-        elif self._call and all(self._call("has_wrapper_attr", masks.METHOD)):
-            self._all_masks = lambda: self._call(masks.METHOD)
-        else:
-            self._all_masks = lambda: None
+        self._asked_masks = getattr(core, masks.METHOD, lambda: None)
+        if (call := getattr(core, "call", None)) and all(call("has_wrapper_attr", masks.METHOD)):
+            self._asked_masks = lambda: call(masks.METHOD)
+        self._layout = ActionLayout(vector.single_action_space)
+        self._first_seed: int | None = None
+        self._first_actions: list[list[Any]] = []
+        self._place = REPEATABLE_STEPS
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        return self._observe(*self._vector.reset(seed=seed, options=options))
+    def reset(self, seed: int | None) -> None:
+        if not self.shown:
+            self._first_seed = seed
+        self._place = 0 if seed is not None and seed == self._first_seed else REPEATABLE_STEPS
+        self.actions, self.outcomes, self.restarting[:] = {}, {}, False
+        self._show(*self.vector.reset(seed=seed))
 
-    def step(self, action: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        vector, space = self._vector, self.action_space
-        actions = [action, *(self._filler(lane, action) for lane in range(1, vector.num_envs))]
-        batch = concatenate(space, actions, create_empty_array(space, vector.num_envs))
-        observations, rewards, terminated, truncated, info = vector.step(batch)
-        outcome = copy.deepcopy((rewards[0], terminated[0], truncated[0]))
+    def step(self) -> None:
+        space, asked, self.actions = self.vector.single_action_space, self.actions, {}
+        actions = [asked[lane] if lane in asked else self._filler(lane) for lane in range(self.vector.num_envs)]
+        if len(self._first_actions) == self._place < REPEATABLE_STEPS:
+            self._first_actions.append(copy.deepcopy(actions))
+        self._place += 1
+        empty: Any = create_empty_array(space, len(actions))
+        observations, rewards, terminated, truncated, info = self.vector.step(concatenate(space, actions, empty))
         ended = np.logical_or(terminated, truncated)
-        if ended[0] and self._mode is AutoresetMode.SAME_STEP:
-            return info["final_obs"][0], *outcome, _first_mask(info.get("final_info", {}).get(masks.KEY))
-        observation, first_info = self._observe(observations, info)
-        if self._mode is AutoresetMode.DISABLED and ended.any() and not ended[0]:
-            self._observe(*vector.reset(options={"reset_mask": ended}))
-        return observation, *outcome, first_info
+        self._show(observations, info)
+        for lane in asked:
+            observation, own_info = self.shown[lane]
+            if ended[lane] and self._mode is AutoresetMode.SAME_STEP:
+                observation, own_info = info["final_obs"][lane], _info(_masks_in(info.get("final_info", {})), lane)
+            outcome = copy.deepcopy((rewards[lane], terminated[lane], truncated[lane]))
+            self.outcomes[lane] = observation, *outcome, own_info
+        if self._mode is AutoresetMode.NEXT_STEP:
+            self.restarting = ended
+        elif self._mode is AutoresetMode.DISABLED and ended.any():
+            before = self.shown
+            self._show(*self.vector.reset(options={"reset_mask": ended}))
+            self.shown = [new if over else old for old, new, over in zip(before, self.shown, ended, strict=True)]
 
-    def render(self) -> Any:
-        frames = self._vector.render()
-        return None if frames is None else frames[0]
-
-    def close(self) -> None:
-        self._vector.close()
-
-    def _observe(self, observations: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-        found = info.get(masks.KEY)
+    def _show(self, observations: Any, info: dict[str, Any]) -> None:
+        found = _masks_in(info)
         if found is None:
-            found = self._all_masks()
+            found = self._asked_masks()
         if found is None and isinstance(observations, dict):
             found = observations.get(masks.KEY)
-        self._masks = None if isinstance(self.action_space, gym.spaces.Box) else found
-        first = next(iter(iterate(self._vector.observation_space, observations)))
-        return copy.deepcopy((first, _first_mask(self._masks)))
+        observations, found = copy.deepcopy((observations, found))
+        each = iterate(self.vector.observation_space, observations)
+        self.shown = [(observation, _info(found, lane)) for lane, observation in enumerate(each)]
 
-    def _filler(self, lane: int, action: Any) -> Any:
-        if self._masks is None:
-            return action
-        layout = ActionLayout(self.action_space)
-        legal: Any = layout.masks([self._masks[lane]], 1)
-        digits = np.unravel_index(legal.argmax(), layout.part.counts.ravel())
-        return np.reshape(digits, layout.part.shape) + layout.part.starts
+    def _filler(self, lane: int) -> Any:
+        """For a lane that nobody is playing: what it did the first time, or else a legal action."""
+        if self._place < len(self._first_actions):
+            return self._first_actions[self._place][lane]
+        part, mask = self._layout.part, self.shown[lane][1].get(masks.KEY)
+        if part.is_box:
+            return (part.space.low + part.space.high) / 2
+        if mask is None or self.restarting[lane]:
+            return part.starts
+        legal: Any = self._layout.masks([mask], 1)
+        return np.reshape(np.unravel_index(legal.argmax(), part.counts.ravel()), part.shape) + part.starts
 
 
-def _first_mask(found: Any) -> dict[str, Any]:
-    return {} if found is None else {masks.KEY: found[0]}
+class Lane(gym.Env):
+    """One environment of a vector. The first can be played alone, and it resets and closes them all."""
+
+    def __init__(self, lockstep: Lockstep, index: int = 0) -> None:
+        self._lockstep, self._index, vector = lockstep, index, lockstep.vector
+        self.observation_space, self.action_space = vector.single_observation_space, vector.single_action_space
+        self.metadata, self.render_mode = vector.metadata, vector.render_mode
+
+    def others(self, most: int) -> list["Lane"]:
+        """To play them together, give each its action with `send_ahead` before any takes its step."""
+        self._lockstep.is_shared = True
+        return [Lane(self._lockstep, index) for index in range(1, min(most + 1, self._lockstep.vector.num_envs))]
+
+    @property
+    def is_restarting(self) -> bool:
+        """Whether a reset now would take a step from the others."""
+        return bool(self._lockstep.restarting[self._index])
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        if not self._index and (seed is not None or not self._lockstep.is_shared):
+            self._lockstep.reset(seed)
+        elif self.is_restarting:
+            self._lockstep.step()
+        return self._lockstep.shown[self._index]
+
+    def send_ahead(self, action: Any) -> None:
+        self._lockstep.actions[self._index] = action
+
+    def step(self, action: Any) -> Any:
+        if self._index not in self._lockstep.outcomes:
+            self.send_ahead(action)
+            self._lockstep.step()
+        return self._lockstep.outcomes.pop(self._index)
+
+    def render(self) -> Any:
+        frames = self._lockstep.vector.render()
+        return None if frames is None else frames[self._index]
+
+    def close(self) -> None:
+        if not self._index:
+            self._lockstep.vector.close()
+
+
+def _masks_in(info: dict[str, Any]) -> list[Any] | None:
+    """Gymnasium marks which lanes gave a key, and fills the others with zeros."""
+    if (found := info.get(masks.KEY)) is None:
+        return None
+    given = info.get(f"_{masks.KEY}", [True] * len(found))
+    return [mask if has else None for mask, has in zip(found, given, strict=True)]
+
+
+def _info(found: Any, lane: int) -> dict[str, Any]:
+    return {} if found is None else {masks.KEY: found[lane]}

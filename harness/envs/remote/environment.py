@@ -11,7 +11,10 @@ from harness.envs.task import Task
 
 class RemoteEnvironment(Environment):
     def __init__(self, task: Task) -> None:
-        super().__init__(task.build(lambda: self._connect(task)), task.max_steps)
+        super().__init__(task.build(self._connect(task)), task.max_steps)
+        # A wrapper may change the action on its way.
+        if task.wrappers:
+            self.send_ahead = None
 
     def _connect(self, task: Task) -> gym.Env:
         """The server's time limit moves to this side, where wrappers can see it."""
@@ -24,8 +27,7 @@ class RemoteEnvironment(Environment):
                 f"{task.name} has no observation named reward; wrap a RemoteEnv that adds one, as a file.py:factory"
             )
         about = env.description
-        # A wrapper may change the action on its way.
-        self.send_ahead = None if task.wrappers else env.send_ahead
+        self.send_ahead = env.send_ahead
         self.served = about.name if about else None
         self.identity = about.model_dump_json() if about else repr((env.observation_space, env.action_space))
         return TimeLimit(env, about.time_limit) if about and about.time_limit else env
