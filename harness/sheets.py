@@ -21,7 +21,7 @@ class Log:
     """Starts the file afresh with `rows`. If it held anything else, that is first kept under another name."""
 
     def __init__(self, path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
-        self._path, self._columns = path, columns
+        self._path, self._columns, self._left_as = path, columns, (0, 0)
         self._lines = [",".join(columns).encode() + b"\n", *map(self._line, rows)]
         self._rewrite()
 
