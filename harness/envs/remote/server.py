@@ -14,6 +14,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from agentd.common.environments.layers import lift_time_limit
 from agentd_client import AgentError, InvalidInput, spaces
 from agentd_client.addresses import Address
 from harness import terminal
@@ -23,7 +24,7 @@ from harness.envs.remote.session import Session
 from harness.envs.remote.shortcut import Shortcut
 from harness.envs.remote.specs import specs_of, wire_known
 from harness.envs.remote.worlds import Worlds
-from harness.envs.task import Task, lift_time_limit
+from harness.envs.task import Task
 from harness.files import digest
 
 log = logging.getLogger(__name__)

@@ -11,13 +11,14 @@ from dm_env_rpc.v1 import tensor_utils
 from dm_env_rpc.v1.extensions import properties_pb2
 from google.protobuf.message import DecodeError
 
+from agentd.common.environments.failures import EnvironmentFailed
+from agentd.common.environments.layers import lift_time_limit
 from agentd_client import AgentError, InvalidInput, NotFound, WrongState
 from harness.envs.remote.description import FRAME_PROPERTY, LIFT_SETTING
 from harness.envs.remote.shortcut import Shortcut
 from harness.envs.remote.specs import Wiring
 from harness.envs.remote.stream import Unimplemented
 from harness.envs.remote.worlds import Outcome, World, Worlds
-from harness.envs.task import lift_time_limit
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,8 @@ class Session:
         try:
             return self._usual_step(request) or self._answer(request)
         except AgentError as error:
+            if isinstance(error, EnvironmentFailed):
+                log.error("the environment failed", extra={"cause": str(error)})
             status, message = error.status, str(error)
         except (Exception, SystemExit) as error:
             log.exception("the environment failed")

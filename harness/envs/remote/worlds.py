@@ -6,10 +6,9 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
-import gymnasium as gym
-
+from agentd.common.environments.door import Door
 from agentd_client import Busy, LimitExceeded, NotFound, WrongState
-from harness.envs.task import Task, reward_of
+from harness.envs.task import Task
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +21,7 @@ class World:
     """Lives while the stream that created it, or the one that has joined it, is there."""
 
     name: str
-    env: gym.Env
+    env: Door
     creator: object | None
     player: object | None = None
     seed: int | None = None
@@ -43,8 +42,7 @@ class World:
     def step(self, action: Any) -> Outcome:
         # If the environment raises, its episode is over.
         self.is_running = False
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        outcome = observation, reward_of(reward), terminated, truncated, info
+        _, _, terminated, truncated, _ = outcome = self.env.step(action)
         self.is_running = not (terminated or truncated)
         return outcome
 
