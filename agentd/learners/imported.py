@@ -2,6 +2,7 @@
 
 import itertools
 from abc import abstractmethod
+from functools import partial
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -52,9 +53,10 @@ class Mlp:
     def __init__(self, widths: tuple[int, ...], members: int, activation: Activation) -> None:
         self.activation, self.members, self._widest = activation, members, max(widths)
         self._activate = getattr(functional, activation)
+        zeros = partial(torch.zeros, dtype=torch.float32, device="cpu")
         # In the layout of torch's own layers, so that the products round as they did in training.
         self._layers = [
-            (torch.zeros(members, outputs, inputs), torch.zeros(members, outputs))
+            (zeros(members, outputs, inputs), zeros(members, outputs))
             for inputs, outputs in itertools.pairwise(widths)
         ]
         self._each = [[(weight[member], bias[member]) for weight, bias in self._layers] for member in range(members)]

@@ -112,7 +112,7 @@ def launcher_for(
 @cache
 def _triton_works(device: torch.device) -> bool:
     """It needs a recent GPU, a C compiler and Python's headers, which torch itself does without."""
-    out, operand = torch.zeros(2, 1, 16, 16, device=device)
+    out, operand = torch.zeros(2, 1, 16, 16, dtype=torch.float32, device=device)
     try:
         with torch.cuda.device(device):
             FusedKernels(device).bind_product(out, operand, operand, None, False, False, False, rough=True)()
