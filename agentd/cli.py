@@ -3,7 +3,7 @@
 import dataclasses
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -19,8 +19,12 @@ from agentd.terminal import (
     output,
     print_json,
     print_table,
+    printable,
     say,
 )
+
+if TYPE_CHECKING:
+    from agentd_client.records import AgentInfo, AgentSummary
 
 app = terminal.make_app("Host trained policies and online learners for simulators in any language.")
 
@@ -82,8 +86,8 @@ def serve(
 
     memory = {"agent_memory": max_agent_memory, "total_memory": max_memory}
     limits = Limits(max_agents, max_streams, **{key: size for key, size in memory.items() if size is not None})
-    registry = Registry(store, device=device, read_only=read_only, save_every=save_every, limits=limits)
     logs.configure()
+    registry = Registry(store, device=device, read_only=read_only, save_every=save_every, limits=limits)
     daemon.serve(registry, address, security, metrics_address)
 
 
@@ -94,23 +98,21 @@ def list_agents(server: Server = None, store: Store = None, json: Json = False) 
         agents = host.agents()
     if json:
         return print_json({"agents": [dataclasses.asdict(agent) for agent in agents]})
-    rows = [
-        (agent.name, "DAMAGED", "", "", "", "")
-        if agent.damage
-        else (
-            agent.name + " (shipped)" * agent.shipped,
-            agent.algorithm,
-            agent.env,
-            f"{agent.steps:,}",
-            agent.newest,
-            number(agent.published, 0),
-        )
-        for agent in agents
-    ]
-    print_table("", ["agent", "algorithm", "env", ">steps", ">newest", ">published"], rows)
+    rows = [["agent", "algorithm", "env", "steps", "newest", "published", ""], *map(_listed, agents)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    # A table would fold names to fit the terminal, and then they could not be copied.
+    for row in rows:
+        say("  ".join(map("{:{}{}}".format, row, "<<<>>><", widths)).rstrip(), output)
     for agent in agents:
         if agent.damage:
             say(f"{agent.name}: {agent.damage}", output)
+
+
+def _listed(agent: "AgentSummary") -> list[str]:
+    note = "UNSUPPORTED" if agent.unsupported else "DAMAGED" if agent.damage else "shipped" * agent.shipped
+    steps = f"{agent.steps:,}" if agent.steps or not agent.damage else "-"
+    versions = ("-" if version is None else str(version) for version in (agent.newest, agent.published))
+    return [agent.name, agent.algorithm, printable(agent.env), steps, *versions, note]
 
 
 @app.command()
@@ -130,7 +132,9 @@ def show(reference: Reference, server: Server = None, store: Store = None, json:
         document = dataclasses.asdict(dataclasses.replace(info, spec=None))  # type: ignore[arg-type]
         del document["spec"]
         return print_json(document | facts | {"settings": spec.settings, "labels": spec.labels})
-    title = f"{info.name}@{'latest' if info.version is None else info.version}, {info.stats.steps:,} steps"
+    title = f"{info.name}@{'latest' if info.version is None else info.version}"
+    if info.version in (None, *(version.number for version in info.versions if not version.damage)):
+        title += f", {info.stats.steps:,} steps"
     properties = facts, info.description, spec.labels, spec.settings
     print_table(title, ["property", "value"], [row for rows in properties for row in rows.items()])
     rows = []
@@ -143,28 +147,32 @@ def show(reference: Reference, server: Server = None, store: Store = None, json:
         saved_at = time.strftime("%Y-%m-%d %H:%M", time.localtime(version.saved_at))
         scores = number(version.stats.recent_return), number(version.score)
         notes = ", ".join(mark for mark, applies in marks.items() if applies)
-        rows.append((version.number, saved_at, f"{version.stats.steps:,}", *scores, notes))
+        figures = ("DAMAGED", "", "", "") if version.damage else (saved_at, f"{version.stats.steps:,}", *scores)
+        rows.append((version.number, *figures, notes))
     output.print()
-    print_table("", [">version", "saved", ">steps", ">return", ">score", ""], rows)
+    print_table("", [">version", "saved", ">steps", ">training return", ">score", ""], rows)
+    for version in info.versions:
+        if version.damage:
+            say(version.damage, output)
 
 
 @app.command()
 def publish(reference: Reference, server: Server = None, store: Store = None) -> None:
     """Make NAME serve this version. NAME@latest makes it follow the learner again."""
     with open_host(server, store) as host:
-        info = host.publish(reference)
-    say(
-        f"{info.name} now serves {'its newest weights' if info.published is None else f'version {info.published}'}",
-        output,
-    )
+        _say_served(host.publish(reference))
+
+
+def _say_served(info: "AgentInfo") -> None:
+    served = "its newest weights" if info.published is None else f"version {info.published}"
+    say(f"{info.name} now serves {served}", output)
 
 
 @app.command()
 def rollback(name: str, server: Server = None, store: Store = None) -> None:
-    """Make NAME serve the version published before or, failing that, the next older one."""
+    """Make NAME serve the version that was published before."""
     with open_host(server, store) as host:
-        info = host.roll_back(name)
-    say(f"{info.name} now serves version {info.published}", output)
+        _say_served(host.roll_back(name))
 
 
 @app.command()

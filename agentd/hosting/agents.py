@@ -4,18 +4,24 @@ import logging
 import threading
 import time
 import weakref
-from collections import deque
+from collections import Counter, deque
+from collections.abc import Hashable
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from filelock import BaseFileLock
 
 from agentd.hosting.catalogue import Catalogue
 from agentd.hosting.descriptions import describe
-from agentd.hosting.designs import design
+from agentd.hosting.designs import design, lacking
+from agentd.hosting.failures import Unsupported
+from agentd.hosting.reading import POLICY
 from agentd.hosting.references import Selector
 from agentd.hosting.resources import Budget
-from agentd.hosting.store import LEARNER, POLICY, Store
+from agentd.hosting.returns import Returns
+from agentd.hosting.store import Store
 from agentd.hosting.training import Background, Lockstep
 from agentd.learners.base import Policy
 from agentd_client import limits
@@ -28,6 +34,16 @@ log = logging.getLogger(__name__)
 # A client that opens a stream for each episode should not cause a save for each.
 _IDLE_SECONDS = 1.0
 _RETRY_SECONDS = 10.0
+_LISTED_FAULTS = 5
+
+
+class Player(NamedTuple):
+    """Weights that never change, and whose they are."""
+
+    policy: Policy
+    version: int | None
+    stats: Stats
+    identity: Hashable
 
 
 class HostedAgent:
@@ -36,8 +52,11 @@ class HostedAgent:
     def __init__(self, name: str, store: Store, device: torch.device, budget: Budget, shipped: bool) -> None:
         self.name, self.store, self.shipped = name, store, shipped
         self._device, self._budget = device, budget
-        self._known = (store.stamp(name), store.catalogue(name))
-        self.id, self.spec = self._known[1].id, self._known[1].spec
+        self._known = store.catalogue(name)
+        # A folder that was copied under another name has the same id.
+        self.id, self.spec = f"{name}/{self._known.definition.id}", self._known.spec
+        if missing := lacking(self.spec):
+            raise Unsupported(f"{name} uses {missing}; open it with the agentd that made it, or a newer one")
         try:
             self.layout, self.actions = (
                 Layout(self.spec.observation_space),
@@ -53,7 +72,7 @@ class HostedAgent:
         self.most_rows = min(limits.ACT_ROWS, limits.MESSAGE_BYTES // row_bytes)
 
         self._loading = threading.Lock()
-        self._policies: weakref.WeakValueDictionary[int, Policy] = weakref.WeakValueDictionary()
+        self._policies: weakref.WeakValueDictionary[Hashable, Policy] = weakref.WeakValueDictionary()
         self._last_loaded: deque[Policy] = deque(maxlen=3)
 
         self._writing = threading.RLock()
@@ -61,18 +80,38 @@ class HostedAgent:
         self._writer_lock: BaseFileLock | None = None
         self._learners: set[object] = set()
         self._failure: AgentError | None = None
-        self._trained_from = -1
+        self._trained_from: Hashable = None
+        self._counting, self._earlier_work = threading.Lock(), Counter[str]()
         self._saved_at = self._idle_since = self._retry_at = 0.0
 
-    def catalogue(self) -> Catalogue:
-        """As it is on disk now, whichever process changed it."""
-        (known_stamp, catalogue), stamp = self._known, self.store.stamp(self.name)
-        if stamp is None or stamp != known_stamp:
-            catalogue = self.store.catalogue(self.name, catalogue)
-            if catalogue.id != self.id:
-                raise NotFound(f"{self.name} was deleted, and another agent has its name; open that one")
-            self._known = (stamp, catalogue)
-        return catalogue
+    def catalogue(self, selector: Selector | None = None) -> Catalogue:
+        """As it is on disk now, whoever changed it. With a selector it is quick, and sure only of that version."""
+        known = self._known
+        found = self.store.catalogue(self.name, known) if selector is None else self.store.refreshed(known, selector)
+        if found.spec is not self.spec:
+            raise NotFound(f"{self.name} was deleted, and another agent has its name; open that one")
+        self._known = found
+        return found
+
+    def current_learner(self) -> Lockstep | None:
+        """The learner in memory, unless the store has gone another way since it was last in use."""
+        training = self.training
+        try:
+            return (
+                training if training and (training.active or self._is_from_newest(self.catalogue("latest"))) else None
+            )
+        except AgentError:
+            return None
+
+    def identities(self) -> set[Hashable]:
+        """Of all the weights that it has."""
+        stored: set[Hashable] = {version.identity for version in self.catalogue().versions.values()}
+        return stored | ({training.identity} if (training := self.current_learner()) else set())
+
+    def work_done(self) -> Counter[str]:
+        """What this process has learned, also if it was lost since. It never falls."""
+        with self._counting:
+            return self._earlier_work + (self.training.work_done() if self.training else Counter())
 
     def unsaved(self) -> Lockstep | None:
         """The learner, if it is ahead of the store."""
@@ -81,29 +120,47 @@ class HostedAgent:
 
     def resolve(self, selector: Selector) -> tuple[Catalogue, int | Lockstep]:
         # In this order, a save between the two lines cannot hide the newest weights.
-        training, catalogue = self.unsaved(), self.catalogue()
+        training, catalogue = self.unsaved(), self.catalogue(selector)
         return catalogue, training if training and catalogue.follows_learner(selector) else catalogue.resolve(selector)
 
     def policy(self, selector: Selector) -> Policy:
         """Weights that never change."""
+        return self._policy(*self.resolve(selector))
+
+    def player(self, selector: Selector) -> Player:
         catalogue, source = self.resolve(selector)
+        policy = self._policy(catalogue, source)
         if isinstance(source, Lockstep):
-            return source.snapshot()
-        return self._policies.get(source) or self._load_policy(catalogue, source)
+            return Player(policy, None, source.version_stats(), source.identity)
+        return Player(policy, source, catalogue.versions[source].stats, catalogue.versions[source].identity)
 
     def stats(self, selector: Selector) -> Stats:
+        """The learner's progress, unless the selector picks a version."""
         self._await_updates()
-        return _stats(*self.resolve("latest" if selector == "served" else selector))
+        is_progress = selector in ("served", "latest")
+        catalogue, source = self.resolve("latest" if is_progress else selector)
+        if isinstance(source, Lockstep):
+            return source.stats()
+        version = catalogue.versions[source]
+        is_resumable = is_progress and version.learner
+        return replace(version.stats, recent_return=Returns(version).recent) if is_resumable else version.stats
 
     def info(self, selector: Selector) -> AgentInfo:
         self._await_updates()
-        catalogue, source = self.resolve(selector)
+        training, catalogue = self.unsaved(), self.catalogue()
+        number = catalogue.meaning(selector)
+        if training and catalogue.follows_learner(selector):
+            number, stats = None, training.version_stats()
+        elif selector == "served" and number is not None and number not in catalogue.versions:
+            stats = Stats()  # NAME also stands for the learner and the other versions, so it must still open
+        else:
+            stats = catalogue.versions[catalogue.resolve(selector)].stats
         return AgentInfo(
             name=self.name,
             spec=self.spec,
-            version=None if isinstance(source, Lockstep) else source,
-            stats=_stats(catalogue, source),
-            versions=[version.info(number) for number, version in catalogue.versions.items()],
+            version=number,
+            stats=stats,
+            versions=catalogue.listing(),
             published=catalogue.published,
             best=catalogue.best,
             shipped=self.shipped,
@@ -111,14 +168,23 @@ class HostedAgent:
         )
 
     def summary(self) -> AgentSummary:
-        catalogue, source = self.resolve("latest")
-        self.store.verify(catalogue, catalogue.newest, POLICY)
-        if source == catalogue.newest and self.store.has_learner(catalogue, catalogue.newest):
-            self.store.verify(catalogue, catalogue.newest, LEARNER, size_only=True)
-        env, steps = self.spec.labels.get("env", ""), _stats(catalogue, source).steps
-        return AgentSummary(
-            self.name, self.spec.algorithm, env, steps, catalogue.newest, catalogue.published, self.shipped
-        )
+        training, catalogue = self.unsaved(), self.catalogue()
+        newest = catalogue.versions.get(catalogue.newest)
+        steps = training.stats().steps if training else newest.stats.steps if newest else 0
+        facts = self.spec.algorithm, self.spec.labels.get("env", ""), steps, catalogue.newest, catalogue.published
+        return AgentSummary(self.name, *facts, self.shipped, self._damage(catalogue))
+
+    def _damage(self, catalogue: Catalogue) -> str:
+        in_use = catalogue.newest, catalogue.published, catalogue.best
+        faults = [self.store.damage(catalogue, number, [POLICY] * (number in in_use)) for number in catalogue.numbers]
+        if catalogue.published not in catalogue.damaged and not catalogue.follows_learner("served"):
+            try:
+                catalogue.resolve("served")
+            except Damaged as error:
+                faults.append(str(error))
+        faults = [fault for fault in reversed(faults) if fault]
+        more = len(faults) - _LISTED_FAULTS
+        return "; ".join(faults[:_LISTED_FAULTS] + [f"and {more:,} more"] * (more > 0))
 
     def begin_learning(self, owner: object) -> Lockstep:
         """Takes the writer's lock, and holds it until every owner has ended and all is saved."""
@@ -129,11 +195,11 @@ class HostedAgent:
                 self._writer_lock = self.store.lock_writer(self.name)
                 self._saved_at = time.monotonic()
             try:
-                catalogue = self.catalogue()
-                # Between writer's locks, another process may have trained it further.
-                if self.training is None or (not self.training.active and self._trained_from != catalogue.newest):
-                    self.training = None
-                    self.training, self._trained_from = self._load_learner(catalogue), catalogue.newest
+                catalogue = self.catalogue("latest")
+                # Another process may have trained it further, or someone may have taken versions away.
+                if not (self.training and (self._is_from_newest(catalogue) or self._learners or self.unsaved())):
+                    self._drop_learner()
+                    self.training = self._load_learner(catalogue)
             except BaseException:
                 if self.training is None or not self.training.active:
                     self._unlock()
@@ -190,9 +256,7 @@ class HostedAgent:
 
     def discard_learner(self) -> None:
         with self._writing:
-            if self.training:
-                self.training.deactivate()
-            self.training = None
+            self._drop_learner()
             self._learners.clear()
             self._unlock()
 
@@ -201,8 +265,19 @@ class HostedAgent:
         self._last_loaded.clear()
         if self._writing.acquire(blocking=False):
             if self._writer_lock is None:
-                self.training = None
+                self._drop_learner()
             self._writing.release()
+
+    def _drop_learner(self) -> None:
+        if self.training:
+            self.training.deactivate()
+            with self._counting:
+                self._earlier_work += self.training.work_done()
+                self.training = None
+
+    def _is_from_newest(self, catalogue: Catalogue) -> bool:
+        newest = catalogue.versions.get(catalogue.newest)
+        return newest is not None and newest.identity == self._trained_from
 
     def _discard_if_failed(self) -> None:
         """Keeps the failure for the next `save`: after a run's last step, nothing else would report it."""
@@ -216,8 +291,9 @@ class HostedAgent:
 
     def _save(self, training: Lockstep, score: float | None, kept: bool) -> int:
         started = time.monotonic()
-        number = training.save(partial(self.store.add_version, self.catalogue(), score=score, kept=kept))
-        self._trained_from, self._saved_at, self._retry_at = number, time.monotonic(), 0.0
+        catalogue = self.catalogue("latest")
+        number, version = training.save(partial(self.store.add_version, catalogue, score=score, kept=kept))
+        self._trained_from, self._saved_at, self._retry_at = version.identity, time.monotonic(), 0.0
         seconds = round(self._saved_at - started, 3)
         log.info("saved", extra={"agent": self.name, "version": number, "kept": kept, "seconds": seconds})
         return number
@@ -231,9 +307,15 @@ class HostedAgent:
             self._writer_lock.release()
         self._writer_lock = None
 
+    def _policy(self, catalogue: Catalogue, source: int | Lockstep) -> Policy:
+        if isinstance(source, Lockstep):
+            return source.snapshot()
+        return self._policies.get(catalogue.versions[source].identity) or self._load_policy(catalogue, source)
+
     def _load_policy(self, catalogue: Catalogue, number: int) -> Policy:
+        identity = catalogue.versions[number].identity
         with self._loading:
-            if policy := self._policies.get(number):
+            if policy := self._policies.get(identity):
                 return policy
             make = partial(self.design.policy_type, self.design.blueprint, self._device)
             policy = self._budget.build(make, self.policy_bytes)
@@ -241,15 +323,16 @@ class HostedAgent:
                 policy.load(saved)
             # Any compiling happens here, and not in a step that a daemon runs on its event loop.
             policy.act([part.starts.astype(part.dtype)[None] for part in self.layout.parts], None)
-            self._policies[number] = policy
+            self._policies[identity] = policy
             self._last_loaded.append(policy)
             return policy
 
     def _load_learner(self, catalogue: Catalogue) -> Lockstep:
         learner_type, blueprint = self.design.learner_type, self.design.blueprint
         assert learner_type
-        number, settings = catalogue.newest, blueprint.settings
-        stats, values = catalogue.versions[number].stats, catalogue.versions[number].learner or {}
+        number, settings = catalogue.resolve("latest"), blueprint.settings
+        version = catalogue.versions[number]
+        stats = version.stats
         learner = self._budget.build(partial(learner_type, blueprint, self._device), self.design.learner_bytes)
         with self.store.policy(catalogue, number) as saved:
             learner.adopt(saved, stats.steps, stats.updates)
@@ -257,18 +340,9 @@ class HostedAgent:
             with self.store.learner(catalogue, number) as state:
                 learner.restore(*state)
         budget, size = self._budget, self.policy_bytes
-        arguments = (
-            self.name,
-            learner,
-            stats,
-            values.get("returns", []),
-            lambda policy: budget.build(policy.snapshot, size),
-        )
+        arguments = self.name, learner, version, lambda policy: budget.build(policy.snapshot, size)
+        self._trained_from = version.identity
         log.info("learner loaded", extra={"agent": self.name, "version": number, "steps": stats.steps})
         if settings.pacing == "background":
             return Background(*arguments, max_lag=settings.max_lag)
         return Lockstep(*arguments)
-
-
-def _stats(catalogue: Catalogue, source: int | Lockstep) -> Stats:
-    return source.stats() if isinstance(source, Lockstep) else catalogue.versions[source].stats

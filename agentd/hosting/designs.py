@@ -31,6 +31,17 @@ def design(spec: AgentSpec) -> Design:
     return Design(spec, blueprint, learner_type.policy_type, policy_bytes, learner_type, learner_bytes)
 
 
+def lacking(spec: AgentSpec) -> str | None:
+    """What a stored spec names that this agentd does not have."""
+    if spec.algorithm in imported.ALGORITHMS:
+        known = list(imported.ImportedSettings.model_fields)
+    elif spec.algorithm in algorithms.ALGORITHMS:
+        known = algorithms.ALGORITHMS[spec.algorithm].setting_names
+    else:
+        return f"an unknown algorithm, {spec.algorithm!r:.80}"
+    return next((f"an unknown setting, {name!r:.80}" for name in spec.settings if name not in known), None)
+
+
 def _imported(spec: AgentSpec) -> Design:
     actions = imported.ALGORITHMS[spec.algorithm]
     if not isinstance(spec.action_space, actions):

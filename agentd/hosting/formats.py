@@ -2,8 +2,8 @@
 
 import json
 import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -33,6 +33,10 @@ CheckedStats = Annotated[Stats, AfterValidator(_fits_the_wire)]
 Number = Annotated[int, Field(ge=0, lt=2**62)]
 
 
+class NewerFormatError(ValueError):
+    pass
+
+
 class Document(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
@@ -46,7 +50,7 @@ class Document(BaseModel):
         except ValidationError as error:
             problem = error.errors()[0]
             if problem["loc"] == ("format",):
-                raise ValueError(f"it has format {problem['input']!r:.20}, so it needs a newer agentd") from None
+                raise NewerFormatError(f"it has format {problem['input']!r:.20}, so it needs a newer agentd") from None
             raise ValueError(" ".join([*map(str, problem["loc"]), problem["msg"]])) from None
 
 
@@ -72,14 +76,19 @@ class Version(Document):
     files: dict[str, StoredFile]
     learner: dict[str, Any] | None
 
+    @property
+    def identity(self) -> Hashable:
+        """Tells it from any other version that has had its number, as after a backup is restored."""
+        return self.saved_at, *((file.size, file.crc32) for file in self.files.values())
+
     def info(self, number: int) -> VersionInfo:
         return VersionInfo(number, self.saved_at, self.kept, self.score, self.stats)
 
 
 class Publications(Document):
-    """published.json. The last of `history` is served."""
+    """published.json. The last of `history` is served, and None stands for NAME@latest."""
 
-    history: list[Number]
+    history: list[Number | None]
 
 
 class _ExportHeader(Document):
@@ -145,6 +154,7 @@ def read_export(file: bytes) -> tuple[AgentSpec, Checkpoint]:
             raise ValueError("its checksum does not match")
         spec = spec_from_json(header.spec, header.format)
         policy = migrations.policy(arrays, spec, header.stats.steps) if header.format == 1 else arrays
-        return spec, Checkpoint(to_numpy(policy), header.stats)
+        stats = migrations.stats(header.stats) if header.format == 1 else header.stats
+        return spec, Checkpoint(to_numpy(policy), replace(stats, lag=0))
     except (SafetensorError, LookupError, TypeError, ValueError, Diverged) as error:
         raise InvalidInput(f"this is not a whole file from `agentd export` ({error!s:.200})") from None

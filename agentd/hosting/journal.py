@@ -8,11 +8,10 @@ from array import array
 from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
-from agentd.hosting.agents import HostedAgent
+from agentd.hosting.agents import HostedAgent, Player
 from agentd.learners.base import Policy
 from agentd_client.records import START, TERMINATED, TRUNCATED, Ending, RecentEpisode, Step
 
@@ -21,14 +20,6 @@ _BYTES, _EPISODES, _RUNNING, _STEPS = 128 * 2**20, 500, 32, 500_000
 _EPISODE_STEPS = 10_000
 _EPISODE_OVERHEAD, _STEP_OVERHEAD = 1024, 12  # its objects; a reward and a value
 _ENDINGS: dict[int, Ending] = {TERMINATED: Ending.TERMINATED, TRUNCATED: Ending.TRUNCATED}
-
-
-class Player(NamedTuple):
-    """The weights that play an episode."""
-
-    policy: Policy
-    version: int | None
-    trained_steps: int
 
 
 @dataclass(eq=False, slots=True)
@@ -101,11 +92,13 @@ class Journal:
                 self._trim(chapter)
 
     def read(self, agent: HostedAgent) -> list[RecentEpisode]:
+        """Leaves out those of weights that are gone, whose numbers may be another's by now."""
         if not (chapter := self._chapters.get(agent.id)):
             return []
+        present = agent.identities()
         with chapter.reading:
             with self._lock:
-                entries = list(chapter.entries)
+                entries = [entry for entry in chapter.entries if entry.player.identity in present]
             return [episode for entry in entries if (episode := self._valued(entry))]
 
     def forget(self, agent: HostedAgent) -> None:
@@ -127,7 +120,7 @@ class Journal:
             values.extend(entry.player.policy.values(observations, actions).tolist())
             with self._lock:
                 del entry.unvalued[: len(unvalued)]
-        _, version, trained_steps = entry.player
+        version, trained_steps = entry.player.version, entry.player.stats.steps
         columns = np.array(rewards), np.array(values[: len(rewards)])
         return RecentEpisode(version, trained_steps, ending, length, total_reward, *columns)
 

@@ -16,7 +16,7 @@ from agentd.hosting import formats, references
 from agentd.hosting.agents import HostedAgent
 from agentd.hosting.answers import Answerer
 from agentd.hosting.designs import design
-from agentd.hosting.failures import raises_typed, typed
+from agentd.hosting.failures import Unsupported, raises_typed, typed
 from agentd.hosting.formats import Checkpoint
 from agentd.hosting.journal import Journal
 from agentd.hosting.resources import Budget, Limits, choose_device
@@ -75,7 +75,9 @@ class Registry:
             except NotFound:
                 continue  # deleted just now
             except Exception as error:
-                summaries.append(AgentSummary(name, damage=str(typed(error))))
+                summaries.append(
+                    AgentSummary(name, damage=str(typed(error)), unsupported=isinstance(error, Unsupported))
+                )
         return summaries
 
     @raises_typed
@@ -85,7 +87,7 @@ class Registry:
         name, selector = references.parse(reference)
         if agent := self.loaded.get(name):
             try:
-                agent.catalogue()
+                agent.catalogue(selector)
                 return agent, selector
             except NotFound:
                 self._forget(agent)
@@ -115,8 +117,8 @@ class Registry:
     @raises_typed
     def export(self, agent: str) -> bytes:
         hosted, selector = self.find(agent)
-        stats = hosted.info(selector).stats
-        return formats.export(hosted.spec, Checkpoint(hosted.policy(selector).arrays(), stats))
+        player = hosted.player(selector)
+        return formats.export(hosted.spec, Checkpoint(player.policy.arrays(), player.stats))
 
     @raises_typed
     def export_onnx(self, agent: str) -> bytes:
@@ -126,10 +128,10 @@ class Registry:
         hosted, selector = self.find(agent)
         if hosted.policy_bytes > fixed_limits.FILE_BYTES:
             raise LimitExceeded(f"{hosted.name} is past the limit of {fixed_limits.FILE_BYTES >> 30} GiB for a file")
-        info = hosted.info(selector)
-        version: references.Selector = "latest" if info.version is None else info.version
-        about = {"agent": f"{hosted.name}@{version}", "algorithm": info.spec.algorithm, "steps": str(info.stats.steps)}
-        return to_onnx(hosted.policy(version), hosted.layout, hosted.actions.part, about)
+        policy, version, stats, _ = hosted.player(selector)
+        reference = f"{hosted.name}@{'latest' if version is None else version}"
+        about = {"agent": reference, "algorithm": hosted.spec.algorithm, "steps": str(stats.steps)}
+        return to_onnx(policy, hosted.layout, hosted.actions.part, about)
 
     @raises_typed
     def describe(self, agent: str) -> AgentInfo:
@@ -202,14 +204,14 @@ class Registry:
         hosted, selector = self._changeable(agent)
         if selector == "served":
             raise InvalidInput(f"say which version to publish: {agent}@3, {agent}@best or {agent}@latest")
-        self.store.publish(hosted.name, lambda catalogue: catalogue.after_publishing(selector))
+        self.store.publish(hosted.name, selector)
         log.info("published", extra={"agent": hosted.name, "version": selector})
         return hosted.info("served")
 
     @raises_typed
     def roll_back(self, name: str) -> AgentInfo:
         hosted, _ = self._changeable(references.check_name(name))
-        self.store.publish(hosted.name, lambda catalogue: catalogue.after_rolling_back(bool(hosted.unsaved())))
+        self.store.roll_back(hosted.name)
         info = hosted.info("served")
         log.info("rolled back", extra={"agent": hosted.name, "version": info.version})
         return info

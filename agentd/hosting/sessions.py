@@ -11,8 +11,9 @@ import numpy as np
 
 from agentd.hosting.agents import HostedAgent
 from agentd.hosting.failures import typed
-from agentd.hosting.journal import Journal, Player, Recorder
+from agentd.hosting.journal import Journal, Recorder
 from agentd.hosting.references import Selector
+from agentd.hosting.returns import Outcomes
 from agentd.hosting.training import Lockstep
 from agentd.learners.base import Appraisal, Policy, Trail, Transitions
 from agentd_client import limits
@@ -170,7 +171,7 @@ class Evaluation(Session):
     def _accept(self, step: Step, carries_on: bool) -> list[Question]:
         current, policies = self._held, self._policies
         if not current:
-            player = self._newest_player() if not carries_on and START in step.events else None
+            player = self.agent.player(self._selector) if not carries_on and START in step.events else None
             self._recorder.saw(step, player)
             current = player.policy if player else None
         if carries_on and len(playing := set(map(policies.__getitem__, step.lanes))) == 1:
@@ -185,12 +186,6 @@ class Evaluation(Session):
                 del policies[lane]
         return [Question(self, step, policy, rows) for policy, rows in asked.items()]
 
-    def _newest_player(self) -> Player:
-        catalogue, source = self.agent.resolve(self._selector)
-        if isinstance(source, Lockstep):
-            return Player(source.snapshot(), None, source.learner.steps)
-        return Player(self.agent.policy(source), source, catalogue.versions[source].stats.steps)
-
     def close(self) -> None:
         super().close()
         self._held, self._policies = None, {}
@@ -199,6 +194,7 @@ class Evaluation(Session):
 @dataclass(slots=True)
 class _Episode:
     total_reward: float = 0.0
+    is_own: bool = True
     trail: Trail = field(default_factory=Trail)
 
 
@@ -243,6 +239,8 @@ class Learning(Session):
         if training is None:
             raise WrongState("the stream is closed")
         stepped, trails, returns, asking = [], [], [], []
+        lanes, ended, has_others = np.array(step.lanes, np.intp), 0, False
+        overruled = self._overruled(step, lanes)
         for row, lane in enumerate(step.lanes):
             if (event := step.events[row]) == START:
                 episodes[lane] = _Episode()
@@ -251,23 +249,34 @@ class Learning(Session):
                 stepped.append(row)
                 trails.append(episode.trail)
                 episode.total_reward += step.rewards[row]
+                if overruled and overruled[row]:
+                    episode.is_own, has_others = False, True
             if event <= STEP:
                 asking.append(row)
             else:
-                returns.append(episodes.pop(lane).total_reward)
+                ended += 1
+                if (episode := episodes.pop(lane)).is_own:
+                    returns.append(episode.total_reward)
 
-        lanes, acts = np.array(step.lanes, np.intp), bool(asking) and not self._uploading
+        acts = bool(asking) and not self._uploading
         before = self._swap_observations(step, lanes)
         if stepped:
             actions = self._actions.take(lanes, 0) if step.taken_actions is None else step.taken_actions
-            terminated = np.array(step.events) == TERMINATED if returns else np.zeros(len(lanes), bool)
+            terminated = np.array(step.events) == TERMINATED if ended else np.zeros(len(lanes), bool)
             actions, rewards, terminated = _picked([actions, np.array(step.rewards), terminated], stepped)
             masks = None if step.masks is None else step.masks[stepped]
             before, after = _picked(before, stepped), _picked(step.observations, stepped)
             transitions = Transitions(before, actions, rewards, after, terminated, masks, trails)
-            training.feed(transitions, returns, wait=self._uploading, acts_next=acts)
-        self._asking_lanes = lanes[asking] if returns else lanes
+            training.feed(transitions, Outcomes(ended, returns, has_others), wait=self._uploading, acts_next=acts)
+        self._asking_lanes = lanes[asking] if ended else lanes
         return [Question(self, step, training, asking)] if acts else []
+
+    def _overruled(self, step: Step, lanes: np.ndarray) -> list[bool] | None:
+        """For each row, whether the action that was taken is not the agent's."""
+        if step.taken_actions is None:
+            return None
+        differs = step.taken_actions != self._actions.take(lanes, 0)
+        return (differs.reshape(len(lanes), -1).any(1) | self._uploading).tolist()
 
     def _swap_observations(self, step: Step, lanes: np.ndarray) -> Observations:
         """Keeps each lane's newest observation, and returns the one that came before each row's."""

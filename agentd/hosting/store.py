@@ -15,111 +15,30 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
-from typing import Any, TypeVar
 
 from filelock import BaseFileLock, FileLock, Timeout
 
 from agentd.durable import sync
-from agentd.hosting import files, formats, migrations, references
-from agentd.hosting.catalogue import Catalogue
-from agentd.hosting.formats import Checkpoint, Definition, Document, Publications, Version
-from agentd.learners.base import Saved
-from agentd_client.errors import AgentError, AlreadyExists, Busy, Damaged, InvalidInput, NotFound, WrongState
+from agentd.hosting import files, formats
+from agentd.hosting.catalogue import Catalogue, History
+from agentd.hosting.formats import Checkpoint, Definition, Publications, Version
+from agentd.hosting.reading import LEARNER, POLICY, PUBLICATIONS, StoreReader
+from agentd.hosting.references import Selector
+from agentd_client.errors import AgentError, AlreadyExists, Busy, WrongState
 from agentd_client.records import AgentSpec
 
 log = logging.getLogger(__name__)
 
-Parsed = TypeVar("Parsed", bound=Document)
-
-POLICY, LEARNER = "policy.safetensors", "learner.safetensors"
 # Long enough for a writer whose last stream has just closed to save and let go.
 _WRITER_WAIT = 3.0
-# File times tick coarsely: a folder this fresh might change again without its time changing.
-_SETTLED_NS = 50_000_000
 
 
-class Store:
-    def __init__(self, root: Path) -> None:
-        self.root = root.expanduser().absolute()
-        if any(path.is_file() for path in (self.root, *self.root.parents)):
-            raise InvalidInput(f"the store {self.root} is not a folder")
-        self._agents = self.root / "agents"
-
-    def names(self) -> list[str]:
-        folders = self._agents.iterdir() if self._agents.is_dir() else ()
-        return sorted(path.name for path in folders if references.NAME.fullmatch(path.name) and path.is_dir())
-
-    def stamp(self, name: str) -> tuple[int, int] | None:
-        """Changes whenever the catalogue does. None means that it cannot tell."""
-        try:
-            status = os.stat(f"{self._agents}/{name}")  # noqa: PTH116 (on every `act`, and pathlib is slow)
-        except FileNotFoundError:
-            return None
-        settled = abs(time.time_ns() - status.st_ctime_ns) > _SETTLED_NS
-        return (status.st_ino, status.st_ctime_ns) if settled else None
-
-    def catalogue(self, name: str, known: Catalogue | None = None) -> Catalogue:
-        """Reads only what `known` lacks: definitions and versions never change."""
-        folder = self._agents / name
-        try:
-            definition = self._read(folder / "agent.json", Definition)
-            known = known if known and known.id == definition.id else None
-            publications = folder / "published.json"
-            history = self._read(publications, Publications).history if publications.exists() else []
-            numbers = sorted(int(path.name) for path in folder.iterdir() if path.name.isdecimal())
-        except FileNotFoundError:
-            raise NotFound(f"there is no agent {name!r}; `agentd list` shows the agents") from None
-        versions = {}
-        for number in numbers:
-            try:
-                cached = known and known.versions.get(number)
-                versions[number] = cached or self._read(self._version(name, number) / "version.json", Version)
-            except FileNotFoundError:
-                continue  # pruned just now
-        try:
-            spec = known.spec if known else formats.spec_from_json(definition.spec, definition.format)
-        except (ValueError, AgentError) as error:
-            raise self._damaged(folder / "agent.json", error) from None
-        if not versions:
-            raise self._damaged(folder, "it holds no version")
-        return Catalogue(name, definition.id, spec, versions, history)
-
-    def verify(self, catalogue: Catalogue, number: int, file: str, *, size_only: bool = False) -> Path:
-        path, expected = (
-            self._version(catalogue.name, number) / file,
-            catalogue.versions[number].files.get(file),
-        )
-        try:
-            whole = expected and path.stat().st_size == expected.size
-            if whole and (size_only or files.fingerprint(path) == expected):
-                return path
-        except FileNotFoundError:
-            if not path.parent.exists():
-                raise NotFound(f"{catalogue.name}@{number} has been deleted") from None
-        raise self._damaged(path, "it is missing, cut short or altered")
-
-    @contextmanager
-    def policy(self, catalogue: Catalogue, number: int) -> Iterator[Saved]:
-        version = catalogue.versions[number]
-        with files.open_arrays(self.verify(catalogue, number, POLICY)) as saved:
-            yield migrations.policy(saved, catalogue.spec, version.stats.steps) if version.format == 1 else saved
-
-    @contextmanager
-    def learner(self, catalogue: Catalogue, number: int) -> Iterator[tuple[Saved, dict[str, Any]]]:
-        """What `Learner.restore` takes."""
-        version = catalogue.versions[number]
-        with files.open_arrays(self.verify(catalogue, number, LEARNER)) as saved:
-            state = saved, version.learner or {}
-            yield migrations.learner(*state, catalogue.spec) if version.format == 1 else state
-
-    def has_learner(self, catalogue: Catalogue, number: int) -> bool:
-        """Only the newest version does, unless someone removed newer ones by hand."""
-        dropped = (self._version(catalogue.name, number) / f"{LEARNER}.dropped").exists()
-        return catalogue.versions[number].learner is not None and not dropped
-
+class Store(StoreReader):
     def lock_writer(self, name: str) -> BaseFileLock:
         """The right to add versions. The system releases it if this process dies."""
         lock, holder = self._lock(f"{name}.lock"), self.root / "locks" / f"{name}.holder"
@@ -148,45 +67,77 @@ class Store:
                 files.move(folder, files.private_folder(self._agents) / name)
             sync(self.root)
 
-    def add_version(self, catalogue: Catalogue, checkpoint: Checkpoint, score: float | None, kept: bool) -> int:
+    def add_version(
+        self, catalogue: Catalogue, checkpoint: Checkpoint, score: float | None, kept: bool
+    ) -> tuple[int, Version]:
         """Needs the writer's lock. The new version is durable before anything older goes."""
-        name, number = catalogue.name, catalogue.newest + 1
+        name, number = catalogue.name, catalogue.next_number
         with self._scratch(name) as folder:
-            _write_version(folder, checkpoint, score, kept)
+            version = _write_version(folder, checkpoint, score, kept)
             files.move(folder, self._version(name, number))
         try:
             self._prune(catalogue)
-        except OSError as error:
+        except (OSError, AgentError) as error:
             # The save itself has succeeded, and the next one prunes what this left.
-            log.warning("pruning failed", extra={"agent": name, "reason": error.strerror})
-        return number
+            log.warning("pruning failed", extra={"agent": name, "reason": getattr(error, "strerror", str(error))})
+        return number, version
 
-    def _prune(self, catalogue: Catalogue) -> None:
-        """`catalogue` is from before the newest version was added."""
-        name = catalogue.name
+    def _prune(self, before: Catalogue) -> None:
+        """`before` is from before the newest version was added."""
+        name = before.name
         with self._scratch(name) as trash, self._editing():
-            for older in catalogue.versions:
-                learner = self._version(name, older) / LEARNER
-                if learner.exists():
-                    files.write_text(learner.with_name(f"{LEARNER}.dropped"), "")
-                    learner.rename(trash / f"learner-{older}")
-            for older in self.catalogue(name, catalogue).prunable():
+            learners = (self._version(name, older) / LEARNER for older in reversed(before.numbers))
+            # Oldest first, so that those that a crash leaves are still next to the newest.
+            for learner in reversed(list(takewhile(Path.exists, learners))):
+                files.write_text(learner.with_name(f"{LEARNER}.dropped"), "")
+                learner.rename(trash / f"learner-{learner.parent.name}")
+            automatic = [number for number, version in before.versions.items() if not version.kept]
+            for older in self._scan(name, before, automatic).prunable():
                 self._version(name, older).rename(trash / str(older))
 
-    def publish(self, name: str, change: Callable[[Catalogue], list[int]]) -> None:
+    def publish(self, name: str, selector: Selector) -> None:
         with self._editing():
-            draft = self.root / "locks" / "published.draft"
-            files.write_document(draft, Publications(history=change(self.catalogue(name))))
-            files.move(draft, self._agents / name / "published.json")
+            catalogue = self.catalogue(name)
+            number = None if selector == "latest" else catalogue.resolve(selector)
+            if number is not None:
+                self.verify(catalogue, number, POLICY)
+            self._write_publications(name, catalogue.after_publishing(number))
 
-    def delete_version(self, name: str, selector: references.Selector) -> None:
+    def roll_back(self, name: str) -> None:
+        with self._editing():
+            self._roll_back(self.catalogue(name))
+
+    def delete_version(self, name: str, selector: Selector) -> None:
         with self._scratch(name) as trash, self._editing():
             catalogue = self.catalogue(name)
-            number = catalogue.resolve(selector)
-            if number in (catalogue.newest, catalogue.published):
+            number = catalogue.meaning(selector)
+            if number not in catalogue.damaged:
+                number = catalogue.resolve(selector)
+            if catalogue.numbers == [number]:
+                raise WrongState(f"{name}@{number} is the only version; it can go only with the whole agent")
+            is_needed = number in (catalogue.newest, catalogue.published)
+            if is_needed and not self.damage(catalogue, number, read=(POLICY, LEARNER)):
                 role = "newest version, which a resume needs" if number == catalogue.newest else "published version"
                 raise WrongState(f"{name}@{number} is the {role}; it can go only with the whole agent")
+            if number == catalogue.published:
+                # With no earlier publication, NAME refuses to act: it must not serve weights that nobody chose.
+                with suppress(WrongState):
+                    self._roll_back(catalogue)
             files.move(self._version(name, number), trash / "version")
+
+    def _roll_back(self, catalogue: Catalogue) -> None:
+        self._write_publications(catalogue.name, catalogue.after_rolling_back(partial(self._can_serve, catalogue)))
+
+    def _can_serve(self, catalogue: Catalogue, number: int) -> bool:
+        try:
+            return bool(self.verify(catalogue, number, POLICY))
+        except AgentError:
+            return False
+
+    def _write_publications(self, name: str, history: History) -> None:
+        draft = self.root / "locks" / "published.draft"
+        files.write_document(draft, Publications(history=history))
+        files.move(draft, self._agents / name / PUBLICATIONS)
 
     def delete(self, name: str) -> None:
         """Writes no data, so that it works on a full disk."""
@@ -210,9 +161,6 @@ class Store:
         if (self._agents / name).exists():
             raise AlreadyExists(f"an agent named {name!r} exists; choose another name, or delete it")
 
-    def _version(self, name: str, number: int) -> Path:
-        return self._agents / name / f"{number:06d}"
-
     def _lock(self, file: str) -> BaseFileLock:
         folder = files.private_folder(files.private_folder(self.root) / "locks")
         return FileLock(folder / file, mode=0o600, thread_local=False)
@@ -230,21 +178,8 @@ class Store:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
-    def _read(self, path: Path, kind: type[Parsed]) -> Parsed:
-        try:
-            return kind.read(path.read_bytes())
-        except FileNotFoundError:
-            if not path.parent.exists():
-                raise
-            raise self._damaged(path, "it is missing") from None
-        except (ValueError, OSError) as error:
-            raise self._damaged(path, getattr(error, "strerror", error)) from None
 
-    def _damaged(self, path: Path, reason: object) -> Damaged:
-        return Damaged(f"cannot read {path.relative_to(self.root)} in the store: {reason}")
-
-
-def _write_version(folder: Path, checkpoint: Checkpoint, score: float | None, kept: bool) -> None:
+def _write_version(folder: Path, checkpoint: Checkpoint, score: float | None, kept: bool) -> Version:
     stored = {
         file: files.write_arrays(folder / file, formats.to_numpy(arrays))
         for file, arrays in ((POLICY, checkpoint.policy), (LEARNER, checkpoint.learner_arrays))
@@ -260,3 +195,4 @@ def _write_version(folder: Path, checkpoint: Checkpoint, score: float | None, ke
     )
     files.write_document(folder / "version.json", version)
     sync(folder)
+    return version

@@ -3,16 +3,17 @@
 import contextlib
 import ctypes
 import logging
-import statistics
 import threading
-from collections import deque
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from agentd.hosting.failures import typed
-from agentd.hosting.formats import Checkpoint
+from agentd.hosting.formats import Checkpoint, Version
+from agentd.hosting.returns import Outcomes, Returns
 from agentd.learners.base import Learner, Policy, Transitions
 from agentd.learners.passes import between_kernels
 from agentd_client.errors import AgentError, Diverged, WrongState
@@ -25,6 +26,7 @@ Copy = Callable[[Policy], Policy]
 Result = TypeVar("Result")
 
 _READER_SECONDS = 2
+_COUNTS = "steps", "updates", "episodes", "skipped_updates"
 
 
 class _FairLock:
@@ -47,8 +49,11 @@ class Lockstep:
     A daemon can then answer first, and update while the client steps its simulator.
     """
 
-    def __init__(self, name: str, learner: Learner, stats: Stats, returns: list[float], copy: Copy) -> None:
+    def __init__(self, name: str, learner: Learner, saved: Version, copy: Copy) -> None:
         self.name, self.learner = name, learner
+        self.identity = object()
+        """Stands for its unsaved weights, without keeping it in memory."""
+        self._first = stats = saved.stats
         self.failure: AgentError | None = None
         self.active = False
         self._copy = copy
@@ -59,7 +64,7 @@ class Lockstep:
         self._unreported: Exception | None = None
         self._updated = threading.Event()
         self._updated.set()
-        self._returns = deque(returns, maxlen=100)
+        self._returns = Returns(saved)
         self._snapshot: Policy | None = None
         self._lock = _FairLock()
 
@@ -73,9 +78,9 @@ class Lockstep:
     def activate(self) -> None:
         self.active = True
 
-    def feed(self, transitions: Transitions, returns: list[float], *, wait: bool, acts_next: bool) -> None:
-        """`returns` are those of the episodes that end here. `wait` is for its updates, under any pacing."""
-        self._exclusively(self._learn, transitions, returns, acts_next)
+    def feed(self, transitions: Transitions, outcomes: Outcomes, *, wait: bool, acts_next: bool) -> None:
+        """`wait` is for its updates, under any pacing."""
+        self._exclusively(self._learn, transitions, outcomes, acts_next)
         if wait:
             self._exclusively(self._run_due_and_report)
 
@@ -96,18 +101,27 @@ class Lockstep:
         return self._snapshot or self._exclusively(self._take_snapshot, needs_active=False)
 
     def stats(self) -> Stats:
-        returns = self._returns.copy()
+        """The learner's progress."""
         return Stats(
             steps=self._steps,
             updates=self.learner.updates,
             episodes=self._episodes,
-            recent_return=statistics.fmean(returns) if returns else None,
+            recent_return=self._returns.recent,
             lag=self._due,
             skipped_updates=self._skipped,
             **self.learner.diagnostics(),
         )
 
-    def save(self, write: Callable[[Checkpoint], int]) -> int:
+    def version_stats(self) -> Stats:
+        """What its weights of this moment can claim."""
+        return replace(self.stats(), recent_return=self._returns.earned)
+
+    def work_done(self) -> Counter[str]:
+        """Since it was loaded."""
+        now = self.stats()
+        return Counter({count: getattr(now, count) - getattr(self._first, count) for count in _COUNTS})
+
+    def save(self, write: Callable[[Checkpoint], Result]) -> Result:
         """Hands `write` the live arrays, with the learner held still: a copy would double its memory."""
         return self._exclusively(self._write, write)
 
@@ -117,9 +131,9 @@ class Lockstep:
             self.active = self.active and unless_unsaved and self.unsaved
             return not self.active
 
-    def _learn(self, transitions: Transitions, returns: list[float], acts_next: bool) -> None:
+    def _learn(self, transitions: Transitions, outcomes: Outcomes, acts_next: bool) -> None:
         self._run_due_and_report()
-        self._count(transitions, returns)
+        self._count(transitions, outcomes)
         self._snapshot = None
         if acts_next:
             # Not yet due, or a save or a reader that came in between would change the actions.
@@ -165,22 +179,22 @@ class Lockstep:
         self._snapshot = self._copy(self.learner.policy)
         return self._snapshot
 
-    def _write(self, write: Callable[[Checkpoint], int]) -> int:
+    def _write(self, write: Callable[[Checkpoint], Result]) -> Result:
         stats, returns = self._settle()
         arrays, values = self.learner.state()
-        number = write(Checkpoint(self.learner.policy.arrays(), stats, arrays, values | {"returns": returns}))
+        written = write(Checkpoint(self.learner.policy.arrays(), stats, arrays, values | returns))
         self._saved_steps, self._saved_updates = stats.steps, stats.updates
-        return number
+        return written
 
-    def _settle(self) -> tuple[Stats, list[float]]:
+    def _settle(self) -> tuple[Stats, dict[str, Any]]:
         """The counts that match what the learner holds."""
         self._run_due()
-        return self.stats(), list(self._returns)
+        return self.version_stats(), self._returns.state()
 
-    def _count(self, transitions: Transitions, returns: list[float]) -> None:
+    def _count(self, transitions: Transitions, outcomes: Outcomes) -> None:
         self._steps += len(transitions.rewards)
-        self._episodes += len(returns)
-        self._returns.extend(returns)
+        self._episodes += outcomes.episodes
+        self._returns.add(outcomes)
 
     def _check(self, needs_active: bool = True) -> None:
         if self.failure:
@@ -231,11 +245,11 @@ class Background(Lockstep):
             self._worker = threading.Thread(target=self._work, name=f"learner-{self.name}", daemon=True)
             self._worker.start()
 
-    def feed(self, transitions: Transitions, returns: list[float], *, wait: bool, acts_next: bool) -> None:
+    def feed(self, transitions: Transitions, outcomes: Outcomes, *, wait: bool, acts_next: bool) -> None:
         with self._changed:
             self._changed.wait_for(lambda: self._queued_bytes < self._QUEUE_BYTES or self._stopped())
             self._check()
-            self._count(transitions, returns)
+            self._count(transitions, outcomes)
             self._queue.append(transitions)
             self._queued_bytes += self._ENTRY_BYTES + 2 * sum(part.nbytes for part in transitions.observations)
             self._changed.notify_all()
@@ -269,10 +283,10 @@ class Background(Lockstep):
     def _stopped(self) -> bool:
         return bool(self.failure) or not self.active
 
-    def _settle(self) -> tuple[Stats, list[float]]:
+    def _settle(self) -> tuple[Stats, dict[str, Any]]:
         with self._changed:
             self._drain()
-            return Stats(**{**vars(self.stats()), "lag": 0}), list(self._returns)
+            return replace(self.version_stats(), lag=0), self._returns.state()
 
     def _drain(self) -> None:
         """Needs both the learner's lock and `_changed`."""

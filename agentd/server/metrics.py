@@ -10,17 +10,20 @@ from agentd.hosting.registry import Registry
 from agentd_client.addresses import Address
 from agentd_client.errors import InvalidInput
 
-_LEARNER_METRICS = {
-    "steps": (CounterMetricFamily, "Environment steps learned"),
-    "updates": (CounterMetricFamily, "Updates made"),
-    "episodes": (CounterMetricFamily, "Training episodes finished"),
-    "skipped_updates": (CounterMetricFamily, "Updates given up to bound the lag"),
-    "recent_return": (GaugeMetricFamily, "Mean return of the last 100 training episodes"),
-    "mean_q": (GaugeMetricFamily, "Mean Q of recent batches"),
-    "optimistic_share": (GaugeMetricFamily, "Share of optimistic targets in recent batches"),
-    "choice_run_length": (GaugeMetricFamily, "Mean length of recent runs of optimistic or pessimistic targets"),
-    "value_bound": (GaugeMetricFamily, "Largest size of a discounted sum of the rewards seen"),
-    "lag": (GaugeMetricFamily, "Updates that are due"),
+# Counted from this process's start. An agent's own totals fall back to its last save after a crash.
+_COUNTERS = {
+    "steps": "Environment steps learned",
+    "updates": "Updates made",
+    "episodes": "Training episodes finished",
+    "skipped_updates": "Updates given up to bound the lag",
+}
+_GAUGES = {
+    "recent_return": "Mean return of the last 100 training episodes that the agent played itself",
+    "mean_q": "Mean Q of recent batches",
+    "optimistic_share": "Share of optimistic targets in recent batches",
+    "choice_run_length": "Mean length of recent runs of optimistic or pessimistic targets",
+    "value_bound": "Largest size of a discounted sum of the rewards seen",
+    "lag": "Updates that are due",
 }
 
 
@@ -58,11 +61,17 @@ class Metrics(Collector):
         yield GaugeMetricFamily("agentd_streams", "Open streams", len(registry.streams))
         yield GaugeMetricFamily("agentd_memory_charged_bytes", "Memory set aside for agents", registry.budget.used)
         yield GaugeMetricFamily("agentd_recent_episodes_bytes", "Memory of recorded episodes", registry.journal.size)
-        learners = {name: agent.training for name, agent in registry.loaded.copy().items()}
-        stats = {name: training.stats() for name, training in learners.items() if training}
-        for field, (family_type, description) in _LEARNER_METRICS.items():
-            family = family_type(f"agentd_{field}", description, labels=["agent"])
+        agents = registry.loaded.copy().items()
+        work = {name: agent.work_done() for name, agent in agents if agent.design.learner_type and not agent.shipped}
+        for field, description in _COUNTERS.items():
+            counter = CounterMetricFamily(f"agentd_{field}", description, labels=["agent"])
+            for name, done in work.items():
+                counter.add_metric([name], done[field])
+            yield counter
+        stats = {name: training.stats() for name, agent in agents if (training := agent.current_learner())}
+        for field, description in _GAUGES.items():
+            gauge = GaugeMetricFamily(f"agentd_{field}", description, labels=["agent"])
             for name, numbers in stats.items():
                 if (value := getattr(numbers, field)) is not None:
-                    family.add_metric([name], value)
-            yield family
+                    gauge.add_metric([name], value)
+            yield gauge

@@ -66,7 +66,10 @@ def _playing(greedy: streamed.Streamed) -> str:
 
 def _line(seen: Look) -> str:
     greedy = seen.greedy
-    played = f"{greedy.episodes:,} episodes  {_playing(greedy)}  {greedy.bias.verdict}" if greedy else "none"
+    played = "none"
+    if greedy:
+        weights = "unsaved weights" if greedy.version is None else f"version {greedy.version}"
+        played = f"{greedy.episodes:,} episodes  {_playing(greedy)}  {greedy.bias.verdict}  ({weights})"
     return f"learning: {_learning(seen.stats)}  |  greedy: {played}"
 
 

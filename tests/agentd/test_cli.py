@@ -23,7 +23,8 @@ def test_looking_after_an_agent(daemon, name, tmp_path):
         assert "--force" in agentd("export", name, tmp_path / "file", status=1).stderr
         agentd("import", tmp_path / "file", "--name", f"{name}-copy")
         assert fingerprint(host.agent(f"{name}-copy")) == fingerprint(agent)
-        assert "version 0" in agentd("rollback", name).stdout
+        host.publish(f"{name}@2")
+        assert "version 1" in agentd("rollback", name).stdout
         agentd("delete", name)
         assert "no agent" in agentd("delete", name, status=1).stderr
 

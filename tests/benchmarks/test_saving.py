@@ -10,6 +10,7 @@ from gymnasium import spaces
 import agentd
 from agentd_client import Event
 from benchmarks.memory import bytes_in_use
+from support import LINE, SMALL, TWO
 
 TRANSITIONS, LANES = 10**6, 1000
 
@@ -60,3 +61,23 @@ def test_saving_a_million_transitions(benchmark, report, tmp_path, features, con
     report("against write and fsync", f"{statistics.median(ratios):.2f}x as long ({ratios[0]:.2f} to {ratios[-1]:.2f})")
     report("peak memory", f"{growth / 1e6:+,.0f} MB")
     assert growth < len(content) / 2
+
+
+def test_saving_among_many_kept_versions(benchmark, report, tmp_path):
+    """The two agents take turns, so that the disk's moods fall on both."""
+    with agentd.embedded(tmp_path, device="cpu") as host:
+        few, many = (host.create(name, "dqn", LINE, TWO, settings=SMALL) for name in ("few", "many"))
+        for agent, versions in ((few, 250), (many, 1250)):
+            for _ in range(versions):
+                agent.save()
+        among_few = []
+
+        def save_among_few():
+            started = time.perf_counter()
+            few.save()
+            among_few.append(time.perf_counter() - started)
+
+        benchmark.pedantic(many.save, setup=save_among_few, rounds=50)
+    small, large = statistics.median(among_few), statistics.median(benchmark.stats.stats.data)
+    report("save", f"{1e3 * small:.1f} ms among 250 versions, {1e3 * large:.1f} ms among 1,250")
+    assert large < 1.5 * small

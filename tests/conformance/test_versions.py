@@ -43,11 +43,11 @@ def test_a_published_version_is_served_while_the_learner_goes_on(host, history):
     assert (fingerprint(agent), agent.stats().steps) == (prints[3], 120)
     assert host.roll_back(agent.name).version == 1
     assert fingerprint(agent) == prints[1]
-    assert host.roll_back(agent.name).version == 0
-    with pytest.raises(WrongState, match="no version before"):
+    with pytest.raises(WrongState, match="no earlier publication"):
         host.roll_back(agent.name)
     host.publish(f"{agent.name}@latest")
     assert fingerprint(agent) not in prints.values()
+    assert host.roll_back(agent.name).version == 1
 
 
 @pytest.mark.parametrize("hold", [False, True])

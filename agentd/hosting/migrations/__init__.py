@@ -5,13 +5,18 @@ from typing import Any
 
 from agentd.hosting.migrations import deep, tabular
 from agentd.learners.base import Saved
-from agentd_client.records import AgentSpec
+from agentd_client.records import AgentSpec, Stats
 
 
 def spec(old: AgentSpec) -> AgentSpec:
     if old.algorithm.startswith("sb3-"):
         return replace(old, settings=old.settings | {"channels": deep.channels(old)})
     return replace(old, settings=deep.settings(old) if _is_deep(old) else tabular.settings(old.settings, old.recipe))
+
+
+def stats(old: Stats) -> Stats:
+    """Format 1 did not note who played an episode. Weights that were never updated surely did not."""
+    return old if old.updates else replace(old, recent_return=None)
 
 
 def policy(arrays: Saved, new: AgentSpec, steps: int) -> Saved:

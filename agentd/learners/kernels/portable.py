@@ -1,7 +1,8 @@
 """The kernels in torch. Results go into the leading arguments; a members' axis may lead each shape."""
 
-from contextlib import AbstractContextManager
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -44,7 +45,7 @@ def column_sums(out: Tensor, matrix: Tensor) -> None:
 
 def convolve(out: Tensor, images: Tensor, weight: Tensor, bias: Tensor, stride: int, relu: bool) -> None:
     """[rows, y, x, filters] from [rows, height, width, channels] and [size, size, channels, filters]."""
-    with _repeatable():
+    with _repeatable(out):
         for i in range(len(out)):
             _planes(out[i]).copy_(torch.conv2d(_planes(images[i]), _filters(weight[i]), bias[i], stride))
     if relu:
@@ -55,7 +56,7 @@ def convolve_gradient(
     d_weight: Tensor, d_images: Tensor | None, d_out: Tensor, images: Tensor, weight: Tensor, stride: int
 ) -> None:
     wanted = [d_images is not None, True, False]
-    with _repeatable():
+    with _repeatable(d_out):
         for i in range(len(d_out)):
             operands = _planes(d_out[i]), _planes(images[i]), _filters(weight[i])
             geometry = [stride] * 2, [0] * 2, [1] * 2, False, [0] * 2, 1
@@ -73,8 +74,21 @@ def _filters(weight: Tensor) -> Tensor:
     return weight.permute(3, 2, 0, 1)
 
 
-def _repeatable() -> AbstractContextManager:
-    return torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+@contextmanager
+def _repeatable(operand: Tensor) -> Iterator[None]:
+    """In float32, whatever the process has set. `cudnn.flags` fails once anyone has set `conv.fp32_precision`."""
+    backend: Any = torch.backends.cudnn if operand.is_cuda else torch.backends.mkldnn
+    changes: list[tuple[Any, str, Any]] = []
+    if backend.conv.fp32_precision not in ("none", "ieee"):
+        changes += [(backend.conv, "fp32_precision", "ieee")]
+    if operand.is_cuda:
+        changes += [(backend, "enabled", True), (backend, "deterministic", True), (backend, "benchmark", False)]
+    with ExitStack() as undo:
+        for owner, name, value in changes:
+            if (before := getattr(owner, name)) != value:
+                undo.callback(setattr, owner, name, before)
+                setattr(owner, name, value)
+        yield
 
 
 def relu_gradient(d_out: Tensor, out: Tensor) -> None:
@@ -166,7 +180,7 @@ def follow(
         goes_on = (ahead != rows) & (regrets[ahead] <= tolerance)
         rows.copy_(torch.where(goes_on, ahead, rows))
         totals.addcmul_(discounts, scaled() * goes_on)
-        discounts.mul_(torch.where(goes_on, gamma, 1.0))
+        torch.where(goes_on, discounts * gamma, discounts, out=discounts)
     discounts.masked_fill_(terminated[rows], 0)
 
 

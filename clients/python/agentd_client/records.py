@@ -43,6 +43,7 @@ class VersionInfo:
     kept: bool
     score: float | None
     stats: Stats
+    damage: str = ""
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class AgentInfo:
 
 @dataclass(frozen=True)
 class AgentSummary:
-    """One line of a listing. A damaged agent has only its name and `damage`."""
+    """One line of a listing. An agent that cannot be opened at all has no `algorithm`, and `damage` says why."""
 
     name: str
     algorithm: str = ""
@@ -70,6 +71,7 @@ class AgentSummary:
     published: int | None = None
     shipped: bool = False
     damage: str = ""
+    unsupported: bool = False
 
 
 @dataclass(frozen=True)

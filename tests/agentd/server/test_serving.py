@@ -1,5 +1,6 @@
 """The daemon among many, slow and careless clients."""
 
+import shutil
 import subprocess
 import sys
 import threading
@@ -16,6 +17,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoRe
 from gymnasium import spaces
 from prometheus_client.parser import text_string_to_metric_families
 
+import agentd
 from agentd_client import LimitExceeded, NotAllowed
 from agentd_client.v1 import agentd_pb2 as pb
 from support import LINE, PUSH, SMALL, TWO, Daemon, feed, fingerprint, refusal, saved_transitions, wait_until
@@ -224,3 +226,14 @@ def test_read_only_replicas_follow_a_writer(daemon, tmp_path, name):
         for change in (replicas[0].save, lambda: replicas[0].stream(learn=True), lambda: first.delete(name)):
             with pytest.raises(NotAllowed, match="read-only"):
                 change()
+
+
+def test_counters_count_only_this_process_and_never_fall(watched, name):
+    with agentd.embedded(watched.store) as elsewhere:
+        feed(elsewhere.create(name, "dqn", LINE, TWO, settings=SMALL), 3)
+    with watched.connect() as host:
+        agent = host.agent(name)
+        for steps in (20, 40):
+            feed(agent, 2)
+            assert (agent.stats().steps, metric(watched, "agentd_steps_total", agent=name)) == (50, steps)
+            shutil.rmtree(watched.store / "agents" / name / f"{agent.save():06d}")

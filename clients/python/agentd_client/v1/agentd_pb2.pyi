@@ -170,18 +170,20 @@ class Stats(_message.Message):
     def __init__(self, steps: _Optional[int] = ..., updates: _Optional[int] = ..., episodes: _Optional[int] = ..., recent_return: _Optional[float] = ..., mean_q: _Optional[float] = ..., optimistic_share: _Optional[float] = ..., lag: _Optional[int] = ..., skipped_updates: _Optional[int] = ..., choice_run_length: _Optional[float] = ..., value_bound: _Optional[float] = ...) -> None: ...
 
 class VersionInfo(_message.Message):
-    __slots__ = ("number", "saved_at", "kept", "score", "stats")
+    __slots__ = ("number", "saved_at", "kept", "score", "stats", "damage")
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     SAVED_AT_FIELD_NUMBER: _ClassVar[int]
     KEPT_FIELD_NUMBER: _ClassVar[int]
     SCORE_FIELD_NUMBER: _ClassVar[int]
     STATS_FIELD_NUMBER: _ClassVar[int]
+    DAMAGE_FIELD_NUMBER: _ClassVar[int]
     number: int
     saved_at: float
     kept: bool
     score: float
     stats: Stats
-    def __init__(self, number: _Optional[int] = ..., saved_at: _Optional[float] = ..., kept: bool = ..., score: _Optional[float] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ...) -> None: ...
+    damage: str
+    def __init__(self, number: _Optional[int] = ..., saved_at: _Optional[float] = ..., kept: bool = ..., score: _Optional[float] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ..., damage: _Optional[str] = ...) -> None: ...
 
 class AgentInfo(_message.Message):
     __slots__ = ("name", "spec", "version", "stats", "versions", "published", "best", "shipped", "description")
@@ -213,7 +215,7 @@ class AgentInfo(_message.Message):
     def __init__(self, name: _Optional[str] = ..., spec: _Optional[_Union[AgentSpec, _Mapping]] = ..., version: _Optional[int] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ..., versions: _Optional[_Iterable[_Union[VersionInfo, _Mapping]]] = ..., published: _Optional[int] = ..., best: _Optional[int] = ..., shipped: bool = ..., description: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class AgentSummary(_message.Message):
-    __slots__ = ("name", "algorithm", "env", "steps", "newest", "published", "shipped", "damage")
+    __slots__ = ("name", "algorithm", "env", "steps", "newest", "published", "shipped", "damage", "unsupported")
     NAME_FIELD_NUMBER: _ClassVar[int]
     ALGORITHM_FIELD_NUMBER: _ClassVar[int]
     ENV_FIELD_NUMBER: _ClassVar[int]
@@ -222,6 +224,7 @@ class AgentSummary(_message.Message):
     PUBLISHED_FIELD_NUMBER: _ClassVar[int]
     SHIPPED_FIELD_NUMBER: _ClassVar[int]
     DAMAGE_FIELD_NUMBER: _ClassVar[int]
+    UNSUPPORTED_FIELD_NUMBER: _ClassVar[int]
     name: str
     algorithm: str
     env: str
@@ -230,7 +233,8 @@ class AgentSummary(_message.Message):
     published: int
     shipped: bool
     damage: str
-    def __init__(self, name: _Optional[str] = ..., algorithm: _Optional[str] = ..., env: _Optional[str] = ..., steps: _Optional[int] = ..., newest: _Optional[int] = ..., published: _Optional[int] = ..., shipped: bool = ..., damage: _Optional[str] = ...) -> None: ...
+    unsupported: bool
+    def __init__(self, name: _Optional[str] = ..., algorithm: _Optional[str] = ..., env: _Optional[str] = ..., steps: _Optional[int] = ..., newest: _Optional[int] = ..., published: _Optional[int] = ..., shipped: bool = ..., damage: _Optional[str] = ..., unsupported: bool = ...) -> None: ...
 
 class SettingInfo(_message.Message):
     __slots__ = ("name", "type", "description", "default", "default_varies")

@@ -1,0 +1,112 @@
+"""Agents do not depend on the process, the installation or the GPU around them."""
+
+import importlib
+import sys
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from numba import config
+
+import agentd
+from agentd.hosting.resources import choose_device
+from agentd.learners import caching
+from agentd.learners.imported import Mlp
+from agentd_client import InvalidInput
+from support import LINE, PUSH, SMALL, TWO, feed
+
+SOURCE = """
+from pathlib import Path
+from agentd.learners.caching import cached
+
+@cached([Path(__file__).with_name("called.txt")])
+def double(x):
+    return 2 * x
+"""
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    """Imports a cached function as a new process would, and returns whether it came from the cache."""
+    (tmp_path / "doubling.py").write_text(SOURCE)
+    (tmp_path / "called.txt").write_text("one")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(config, "CACHE_DIR", "")
+
+    def from_cache():
+        caching._remove_broken_files.cache_clear()
+        double = importlib.import_module("doubling").double
+        assert double(2) == 4
+        del sys.modules["doubling"]
+        return bool(double.stats.cache_hits)
+
+    return from_cache
+
+
+def test_compiled_code_is_kept_until_a_called_file_changes(load, tmp_path):
+    assert [load(), load()] == [False, True]
+    (tmp_path / "called.txt").write_text("two")
+    assert [load(), load()] == [False, True]
+    assert not config.CACHE_LOCATOR_CLASSES
+
+
+@pytest.mark.parametrize(("suffix", "length"), [("nbi", 0), ("nbi", 40), ("nbc", 0)])
+def test_a_broken_cache_is_made_again(load, tmp_path, suffix, length):
+    load()
+    (path,) = tmp_path.glob(f"__pycache__/*.{suffix}")
+    path.write_bytes(path.read_bytes()[:length])
+    assert [load(), load()] == [False, True]
+
+
+def test_with_nowhere_to_write_it_compiles_afresh(load, tmp_path, monkeypatch):
+    # Files where folders should go, since permissions do not stop root.
+    (tmp_path / "__pycache__").touch()
+    for variable in ("HOME", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(variable, str(tmp_path / "called.txt"))
+    assert [load(), load()] == [False, False]
+
+
+def test_torchs_global_settings_change_nothing(tmp_path):
+    def outputs(store):
+        found = [Mlp((1, 2), 1, "relu")(np.ones((1, 1), np.float32)).tobytes()]
+        with agentd.embedded(store, device="cpu") as host:
+            for name, seen, actions in (("dqn", spaces.Box(0, 1, (36, 36, 1)), TWO), ("td3", LINE, PUSH)):
+                agent = host.create(name, name, seen, actions, settings=SMALL)
+                feed(agent, 2)
+                found.append(host.export(name))
+        return found
+
+    usual = outputs(tmp_path / "usual")
+    cudnn, mkldnn = torch.backends.cudnn.conv, torch.backends.mkldnn.conv
+    before = cudnn.fp32_precision, mkldnn.fp32_precision
+    cudnn.fp32_precision, mkldnn.fp32_precision = "ieee", "bf16"
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert outputs(tmp_path / "changed") == usual
+        assert mkldnn.fp32_precision == "bf16"
+    finally:
+        torch.set_default_dtype(torch.float32)
+        cudnn.fp32_precision, mkldnn.fp32_precision = before
+
+
+@pytest.mark.parametrize(
+    ("gpu", "built", "runs"),
+    [
+        ((6, 1), "sm_75 sm_90 compute_90", False),
+        ((8, 9), "sm_75 sm_86 sm_90", True),
+        ((8, 0), "sm_75 sm_86", False),
+        ((12, 0), "sm_90 compute_90a", False),
+        ((12, 0), "sm_90 compute_90", True),
+        ((9, 4), "gfx90a", True),
+    ],
+)
+def test_a_gpu_without_kernels_is_passed_over(monkeypatch, caplog, gpu, built, runs):
+    """Against a mock of torch's answers, not a GPU."""
+    answers = {"is_available": True, "device_count": 1, "get_arch_list": built.split(), "get_device_capability": gpu}
+    for function, answer in answers.items():
+        monkeypatch.setattr(torch.cuda, function, lambda *_, answer=answer: answer)
+    assert (choose_device("auto").type, "no kernels" in caplog.text) == (("cuda", False) if runs else ("cpu", True))
+    if not runs:
+        with pytest.raises(InvalidInput, match="--device cpu"):
+            choose_device("cuda")
