@@ -93,6 +93,9 @@ class HostedAgent:
         self._known = found
         return found
 
+    def is_stored(self) -> bool:
+        return self.store.still_holds(self._known)
+
     def current_learner(self) -> Lockstep | None:
         """The learner in memory, unless the store has gone another way since it was last in use."""
         training = self.training
@@ -221,7 +224,7 @@ class HostedAgent:
                 raise failure
             owner = object()
             try:
-                return self._save(self.begin_learning(owner), score, kept)
+                return self._save(self.begin_learning(owner), self._known, score, kept)
             finally:
                 self._learners.discard(owner)
                 self._rest_if_idle()
@@ -239,7 +242,7 @@ class HostedAgent:
                 idle = not self._learners and now - self._idle_since > _IDLE_SECONDS and not training.stats().lag
                 if training.unsaved and (idle or now - self._saved_at > save_every):
                     self._retry_at = now + _RETRY_SECONDS
-                    self._save(training, None, kept=False)
+                    self._save(training, self.catalogue("latest"), None, kept=False)
                 self._rest_if_idle()
         finally:
             self._writing.release()
@@ -248,7 +251,7 @@ class HostedAgent:
         with self._writing:
             try:
                 if training := self.unsaved():
-                    self._save(training, None, kept=False)
+                    self._save(training, self.catalogue("latest"), None, kept=False)
             except Diverged:
                 pass  # already logged, and nothing of it is worth keeping
             finally:
@@ -289,9 +292,8 @@ class HostedAgent:
         if training := self.training:
             training.await_updates()
 
-    def _save(self, training: Lockstep, score: float | None, kept: bool) -> int:
+    def _save(self, training: Lockstep, catalogue: Catalogue, score: float | None, kept: bool) -> int:
         started = time.monotonic()
-        catalogue = self.catalogue("latest")
         number, version = training.save(partial(self.store.add_version, catalogue, score=score, kept=kept))
         self._trained_from, self._saved_at, self._retry_at = version.identity, time.monotonic(), 0.0
         seconds = round(self._saved_at - started, 3)

@@ -4,6 +4,7 @@ import json
 import zlib
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -76,7 +77,7 @@ class Version(Document):
     files: dict[str, StoredFile]
     learner: dict[str, Any] | None
 
-    @property
+    @cached_property
     def identity(self) -> Hashable:
         """Tells it from any other version that has had its number, as after a backup is restored."""
         return self.saved_at, *((file.size, file.crc32) for file in self.files.values())

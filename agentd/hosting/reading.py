@@ -18,7 +18,7 @@ from agentd_client.errors import AgentError, Damaged, InvalidInput, NotFound
 Parsed = TypeVar("Parsed", bound=Document)
 
 POLICY, LEARNER, PUBLICATIONS = "policy.safetensors", "learner.safetensors", "published.json"
-_FOLDER = ""
+_FOLDER, _DEFINITION = "", "agent.json"
 # File times tick coarsely: a path this fresh might change again without its time changing.
 _SETTLED_NS = 50_000_000
 
@@ -29,6 +29,7 @@ class StoreReader:
         if any(path.is_file() for path in (self.root, *self.root.parents)):
             raise InvalidInput(f"the store {self.root} is not a folder")
         self._agents = self.root / "agents"
+        self._prefix = f"{self._agents}/"
 
     def names(self) -> list[str]:
         folders = self._agents.iterdir() if self._agents.is_dir() else ()
@@ -37,6 +38,14 @@ class StoreReader:
     def catalogue(self, name: str, known: Catalogue | None = None) -> Catalogue:
         """Checks every version, and reads those that `known` lacks or has in another state."""
         return self._scan(name, known, known.numbers if known else ())
+
+    def still_holds(self, known: Catalogue) -> bool:
+        """Whether the name is still that agent's."""
+        try:
+            path = self._agents / known.name / _DEFINITION
+            return self._unchanged(known, [_DEFINITION]) or self._read(path, Definition) == known.definition
+        except FileNotFoundError:
+            return False
 
     def refreshed(self, known: Catalogue, selector: Selector) -> Catalogue:
         """Sure only of the numbers and of the version that `selector` means, so old versions cost next to nothing."""
@@ -99,9 +108,10 @@ class StoreReader:
 
     def _scan(self, name: str, known: Catalogue | None, doubted: Iterable[int | None]) -> Catalogue:
         """Of the versions in `known`, looks only at the `doubted`. Each stamp is taken before what it stands for."""
-        folder, folder_stamp = self._agents / name, self._stamp(name, _FOLDER)
+        folder = self._agents / name
+        fresh = {part: self._stamp(name, part) for part in (_FOLDER, _DEFINITION, PUBLICATIONS)}
         try:
-            definition = self._read(folder / "agent.json", Definition)
+            definition = self._read(folder / _DEFINITION, Definition)
             numbers = set(map(int, filter(str.isdecimal, os.listdir(folder))))  # noqa: PTH208 (pathlib is slow)
         except FileNotFoundError:
             raise NotFound(f"there is no agent {name!r}; `agentd list` shows the agents") from None
@@ -116,7 +126,7 @@ class StoreReader:
             try:
                 spec = formats.spec_from_json(definition.spec, definition.format)
             except (ValueError, AgentError) as error:
-                raise self._damaged(folder / "agent.json", error) from None
+                raise self._damaged(folder / _DEFINITION, error) from None
             versions, damaged, stamps = {}, {}, {}
 
         stale = {*numbers.symmetric_difference([*versions, *damaged]), *numbers.intersection(doubted)}
@@ -137,7 +147,7 @@ class StoreReader:
             raise self._damaged(folder, "it holds no version")
 
         history, history_damage = [], ""
-        stamps[_FOLDER], stamps[PUBLICATIONS] = folder_stamp, self._stamp(name, PUBLICATIONS)
+        stamps.update(fresh.items())
         if (folder / PUBLICATIONS).exists():
             try:
                 history = self._read(folder / PUBLICATIONS, Publications).history
@@ -152,13 +162,15 @@ class StoreReader:
         return version.model_copy(update={"stats": migrations.stats(version.stats)}) if version.format == 1 else version
 
     def _unchanged(self, known: Catalogue, parts: Iterable[int | str | None]) -> bool:
-        stamps = known.stamps
-        return all(stamps[part] and stamps[part] == self._stamp(known.name, part) for part in parts if part in stamps)
+        for part in parts:
+            if part in known.stamps and not ((stamp := known.stamps[part]) and stamp == self._stamp(known.name, part)):
+                return False
+        return True
 
     def _stamp(self, name: str, part: int | str) -> Stamp:
         file = part if isinstance(part, str) else f"{part:06d}/version.json"
         try:
-            status = os.stat(f"{self._agents}/{name}/{file}")  # noqa: PTH116 (on every `act`, and pathlib is slow)
+            status = os.stat(f"{self._prefix}{name}/{file}")  # noqa: PTH116 (on every `act`, and pathlib is slow)
         except OSError:
             return None
         settled = abs(time.time_ns() - status.st_ctime_ns) > _SETTLED_NS

@@ -65,6 +65,14 @@ def test_a_backup_whose_numbers_are_the_same_is_noticed(host, saved, tmp_path, i
     assert agent.stats().steps == 70
 
 
+def test_another_agent_copied_over_it_is_noticed(create, store):
+    first, second = create(seed=1), create(seed=2)
+    time.sleep(0.1)
+    assert fingerprint(first) != fingerprint(second)
+    shutil.copytree(store / "agents" / second.name, store / "agents" / first.name, dirs_exist_ok=True)
+    assert fingerprint(first) == fingerprint(second)
+
+
 def test_new_weights_never_take_the_place_of_published_ones(host, saved):
     agent, folder = saved
     host.publish(f"{agent.name}@2")
