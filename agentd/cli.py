@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from agentd import terminal
-from agentd.import_command import import_agent, is_onnx
-from agentd.terminal import (
+from agentd.common import terminal
+from agentd.common.terminal import (
     Device,
     Json,
     Server,
@@ -22,6 +21,7 @@ from agentd.terminal import (
     printable,
     say,
 )
+from agentd.import_command import import_agent, is_onnx
 
 if TYPE_CHECKING:
     from agentd_client.records import AgentInfo, AgentSummary
@@ -73,16 +73,17 @@ def serve(
     max_memory: Annotated[int | None, _memory("For all loaded agents. Default: 3/4 of the RAM.")] = None,
 ) -> None:
     """Run the gRPC daemon until SIGTERM or Ctrl-C, which save every learner."""
-    from agentd.server.access import Security
+    from agentd.common.access import Security
     from agentd_client.addresses import Address
 
     address, metrics_address = Address.parse(listen), Address.parse(metrics) if metrics else None
     security = Security(tls_cert, tls_key, client_ca, token_file, act_token_file, insecure)
     security.check(address, metrics_address)
 
+    from agentd.common import logs
     from agentd.hosting.registry import Registry
     from agentd.hosting.resources import Limits
-    from agentd.server import daemon, logs
+    from agentd.server import daemon
 
     memory = {"agent_memory": max_agent_memory, "total_memory": max_memory}
     limits = Limits(max_agents, max_streams, **{key: size for key, size in memory.items() if size is not None})
@@ -192,7 +193,7 @@ def export(
     store: Store = None,
 ) -> None:
     """Write one version's weights and settings, without the replay, to a file. FILE.onnx gets an ONNX policy."""
-    from agentd.durable import replace_file
+    from agentd.common.durable import replace_file
     from agentd_client import InvalidInput
 
     if file.exists() and not force:

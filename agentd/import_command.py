@@ -7,7 +7,7 @@ import typer
 
 from agentd.common.options import EnvArgs, History, Wrappers, pairs
 from agentd.common.prints import prints_diverted
-from agentd.terminal import Server, Store, open_host, output, say
+from agentd.common.terminal import Server, Store, open_host, output, say
 
 if TYPE_CHECKING:
     from agentd.common.environments.loading import Source

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from agentd.common.durable import replace_file
 from agentd_client import Damaged, InvalidInput, LimitExceeded
-from harness.terminal import replace_file
 
 FORMAT = 1
 

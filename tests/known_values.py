@@ -1,7 +1,7 @@
 """A task whose values are known, for the tests and the benchmarks of the bias's interval."""
 
-from harness import bias
-from harness.loop import Episode
+from harness.analysis import bias
+from harness.analysis.episodes import Episode
 
 
 def covers_a_planted_five(random, episodes, gamma=0.9, noise=2):

@@ -12,7 +12,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from agentd.durable import sync
+from agentd.common.durable import sync
 from agentd.hosting.formats import Document, StoredFile
 from agentd.learners.base import Saved
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from agentd import algorithms
-from agentd.folders import default_root
+from agentd.common.folders import default_root
 from agentd.hosting import formats, references
 from agentd.hosting.agents import HostedAgent
 from agentd.hosting.answers import Answerer

@@ -23,7 +23,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from agentd.durable import sync
+from agentd.common.durable import sync
 from agentd.hosting import files, formats
 from agentd.hosting.catalogue import Catalogue, History
 from agentd.hosting.formats import Checkpoint, Definition, Publications, Version

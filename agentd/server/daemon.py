@@ -11,9 +11,9 @@ import uvloop
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from agentd.common import listening
+from agentd.common.access import Security, Tokens
 from agentd.hosting.registry import Registry
-from agentd.server import listening
-from agentd.server.access import Security, Tokens
 from agentd.server.metrics import Metrics
 from agentd.server.service import Service
 from agentd_client.addresses import Address

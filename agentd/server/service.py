@@ -10,10 +10,10 @@ from typing import Any
 
 import grpc
 
+from agentd.common.access import Tokens
 from agentd.hosting.failures import typed
 from agentd.hosting.registry import Registry
 from agentd.hosting.sessions import Session
-from agentd.server.access import Tokens
 from agentd.server.batching import Batcher
 from agentd.server.calls import Calls, parse
 from agentd.server.conversation import Conversation

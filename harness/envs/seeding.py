@@ -57,3 +57,10 @@ class Opening:
         except InvalidInput:
             # The agent is about to refuse this observation, and say why.
             return None
+
+
+def unseeded_note(env: str) -> str:
+    return (
+        f"note: {env} did not repeat itself with the same seed and actions, so the same command may give other "
+        "results; its reset should seed all its randomness"
+    )

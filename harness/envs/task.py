@@ -7,14 +7,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from agentd.common.environments import atari
-from agentd.common.environments.door import reward_of
 from agentd.common.environments.failures import NotMade
-from agentd.common.environments.layers import lift_time_limit
 from agentd.common.environments.loading import Source
 from agentd_client import limits
 from harness.envs.environment import Environment
-
-__all__ = ["Task", "lift_time_limit", "reward_of", "slug"]
 
 _ADDRESS_PREFIXES = ("grpc://", "tls://", "unix:")
 _WRAPPERS, _HISTORY = "--wrapper", "--history"

@@ -2,7 +2,7 @@
 
 import math
 
-from harness.statistics import Interval
+from harness.analysis.statistics import Interval
 
 _PLAIN_EXPONENTS = range(-3, 6)
 # Past this, a difference is only the rounding of 32-bit values.

@@ -4,8 +4,8 @@ import time
 from typing import Any, Self
 
 from agentd_client import Agent, InvalidInput, Stats
-from harness.recording import COLUMNS, EVALUATIONS, PROGRESS, Recorder
-from harness.training import Checkup, Watcher
+from harness.running.recording import COLUMNS, EVALUATIONS, PROGRESS, Recorder
+from harness.running.training import Checkup, Watcher
 
 
 class Board(Watcher):

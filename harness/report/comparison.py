@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from harness import recording
-from harness.compare.summary import Attempt, Ranking, Standing, Summary
-from harness.recording import Row, Run
+from agentd.common.terminal import number
+from harness.analysis.statistics import Estimate
+from harness.experiments.compare.summary import Attempt, Ranking, Standing, Summary
+from harness.experiments.reproduce.runs import mean_and_error
 from harness.report import single_run
 from harness.report.amounts import amount, column_exponent, exponent
 from harness.report.content import Line, Panel, Section, Table
-from harness.reproduce.runs import mean_and_error
-from harness.statistics import Estimate
-from harness.terminal import number
+from harness.running import recording
+from harness.running.recording import Row, Run
 
 Recorded = list[tuple[Attempt, Run]]
 

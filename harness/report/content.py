@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from agentd.common.terminal import output, print_table, printable
 from harness.report.curves import print_curves
-from harness.terminal import output, print_table, printable
 
 
 class Table(NamedTuple):

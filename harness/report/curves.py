@@ -8,8 +8,8 @@ import numpy as np
 from rich.console import Console
 from rich.text import Text
 
+from agentd.common.terminal import output, printable
 from harness.report.amounts import amount, column_exponent, exponent
-from harness.terminal import output, printable
 
 Points = Iterable[tuple[float, float | None]]
 

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from harness.experiments.reproduce.propagation import Propagation
+from harness.experiments.reproduce.published import EXPERIMENTS
+from harness.experiments.reproduce.table1 import Cell, Curve
 from harness.files import write_csv
-from harness.reproduce.propagation import Propagation
-from harness.reproduce.published import EXPERIMENTS
-from harness.reproduce.table1 import Cell, Curve
 
 # Q-learning and Double Q appear in every panel, for comparison.
 _REFERENCES = {"q": {"color": "black", "linestyle": "--"}, "double-q": {"color": "grey", "linestyle": ":"}}

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 
+from agentd.common.terminal import number, output, print_table, say
 from agentd_client import Agent
-from harness.bias import Bias
-from harness.bias.breakdown import NEAR, Origins
-from harness.bias.exact import Exact
-from harness.bias.measurement import TOLERATED, Verdict
-from harness.bias.streamed import Streamed
-from harness.evaluation import Evaluation
+from harness.analysis.bias import Bias
+from harness.analysis.bias.breakdown import NEAR, Origins
+from harness.analysis.bias.exact import Exact
+from harness.analysis.bias.measurement import TOLERATED, Verdict
+from harness.analysis.bias.streamed import Streamed
+from harness.analysis.statistics import Mean
 from harness.report.amounts import amount, with_interval
-from harness.statistics import Mean
-from harness.terminal import number, output, print_table, say
+from harness.running.evaluation import Evaluation
 
 Row = tuple[str, ...]
 

@@ -14,12 +14,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from agentd.common.terminal import printable
 from harness import files
 from harness.envs.task import slug
-from harness.recording import Row
 from harness.report.content import Panel, Section
 from harness.report.figures import draw_band
-from harness.terminal import printable
+from harness.running.recording import Row
 
 PAGE = "index.html"
 _ACROSS = 3

@@ -13,10 +13,10 @@ from rich.progress import Progress
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
+from agentd.common.terminal import messages, say
 from agentd_client import Agent, Stats
 from harness.report.amounts import amount
-from harness.terminal import messages, say
-from harness.training import Checkup, Watcher
+from harness.running.training import Checkup, Watcher
 
 _LOG_SECONDS = 10
 
@@ -27,13 +27,6 @@ def counting(description: str, total: int) -> Iterator[Callable[..., None]]:
     with Progress(console=messages, transient=True, disable=not messages.is_terminal) as progress:
         bar = progress.add_task(description, total=total)
         yield lambda amount=1: progress.advance(bar, amount)
-
-
-def unseeded_note(env: str) -> str:
-    return (
-        f"note: {env} did not repeat itself with the same seed and actions, so the same command may give other "
-        "results; its reset should seed all its randomness"
-    )
 
 
 def mask_note(source: str) -> str:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from harness.reproduce import published, table1
-from harness.reproduce.propagation import Propagation
-from harness.reproduce.table1 import Cell
-from harness.terminal import output, print_table
+from agentd.common.terminal import output, print_table
+from harness.experiments.reproduce import published, table1
+from harness.experiments.reproduce.propagation import Propagation
+from harness.experiments.reproduce.table1 import Cell
 
 
 def print_table1(cells: Sequence[Cell], runs: int, seed: int, changes: dict[str, Any]) -> None:

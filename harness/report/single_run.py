@@ -4,12 +4,12 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness import recording
-from harness.recording import Row, Run
+from agentd.common.terminal import number, output, print_table, printable, say
 from harness.report.amounts import amount
 from harness.report.content import Line, Panel, Section, Table, print_panels
-from harness.terminal import number, output, print_table, printable, say
-from harness.training import Outcome, impossible_values
+from harness.running import recording
+from harness.running.recording import Row, Run
+from harness.running.training import Outcome, impossible_values
 
 RETURN, VALUE = "Evaluation return", "Estimated and measured value"
 SHARE, RUN_LENGTH = "Share of optimistic targets", "Targets in a run of one choice"

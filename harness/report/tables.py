@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from agentd.common.terminal import output, print_table
 from agentd_client.records import AlgorithmInfo
-from harness.terminal import output, print_table
 
 
 def print_algorithms(algorithms: Sequence[AlgorithmInfo]) -> None:

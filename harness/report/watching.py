@@ -10,12 +10,12 @@ from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
+from agentd.common.terminal import number, output, printable, say
 from agentd_client import Agent, Stats, Unreachable
-from harness.bias import streamed
+from harness.analysis.bias import streamed
 from harness.report import curves, judgements
 from harness.report.amounts import amount
-from harness.terminal import number, output, printable, say
-from harness.training import impossible_values
+from harness.running.training import impossible_values
 
 _HISTORY, _CURVE_HEIGHT = 1000, 4
 

@@ -14,8 +14,8 @@ from gymnasium import spaces
 import agentd
 from agentd_client import Event
 from benchmarks.peers import graphed_autograd, sb3_like
-from harness import loop
 from harness.envs.task import Task
+from harness.running import loop
 from support import run
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore")]

@@ -5,8 +5,8 @@ import time
 import gymnasium as gym
 
 import agentd
-from harness import training
 from harness.envs.task import Task
+from harness.running import training
 
 TASK, STEPS, ROUNDS = Task("CartPole-v1"), 20_000, 7
 

@@ -8,9 +8,9 @@ import pytest
 
 import agentd
 from agentd.hosting.journal import Journal
-from harness import evaluation, workers
+from harness.analysis.statistics import mean_interval
 from harness.envs.task import Task
-from harness.statistics import mean_interval
+from harness.running import evaluation, workers
 from known_values import covers_a_planted_five
 from support import command
 

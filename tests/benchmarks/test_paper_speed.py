@@ -11,8 +11,8 @@ from agentd.learners.replay import Replay, ReplayShape
 from agentd.simulation import Simulation
 from agentd_client.layout import Layout
 from benchmarks.memory import bytes_in_use
-from harness.reproduce.published import EXPERIMENTS
-from harness.reproduce.runs import run_seeds
+from harness.experiments.reproduce.published import EXPERIMENTS
+from harness.experiments.reproduce.runs import run_seeds
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ from contextlib import ExitStack
 import pytest
 
 import agentd
-from harness import loop
 from harness.envs.task import Task
+from harness.running import loop
 from support import Daemon
 
 ENVS, WARM_UP = 16, 320

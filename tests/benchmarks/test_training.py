@@ -12,8 +12,8 @@ from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
 import agentd
-from harness import loop
 from harness.envs.task import Task
+from harness.running import loop
 
 pytestmark = [pytest.mark.usefixtures("one_core"), pytest.mark.filterwarnings("ignore")]
 WARM_UP = 300

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box, Discrete
 import agentd
 from agentd.hosting import journal
 from agentd_client import Ending, Episode, Event, InvalidInput
-from harness.bias import streamed
+from harness.analysis.bias import streamed
 from support import LINE, PUSH, SMALL, TWO, feed, saved_arrays
 
 

@@ -16,8 +16,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
+from harness.analysis.statistics import mean_interval
 from harness.envs.task import Task, slug
-from harness.statistics import mean_interval
 
 EPISODES, RANDOM_EPISODES = 20, 50
 MARGIN = 0.05  # of the span from a random policy's score to the Zoo's

@@ -12,8 +12,8 @@ import gymnasium as gym
 import numpy as np
 
 import agentd
-from harness import loop
 from harness.envs.task import Task
+from harness.running import loop
 
 GOAL, EPISODES, PERIOD, MOST_STEPS = 3000, 5, 10_000, 300_000
 PATIENCE = 2.2  # the peer is stopped once it has had this many times our time

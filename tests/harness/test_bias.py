@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from harness import bias
-from harness.loop import Episode
+from harness.analysis import bias
+from harness.analysis.episodes import Episode
 from known_values import covers_a_planted_five
 
 GAMMA, END_CHANCE = 0.99, 0.002

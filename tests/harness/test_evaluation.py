@@ -5,9 +5,10 @@ import pytest
 
 import support
 from agentd_client import AgentError, InvalidInput
-from harness import evaluation, loop, options, workers
+from harness.cli import options
 from harness.envs.environment import STEP_CAP
 from harness.envs.task import Task
+from harness.running import evaluation, loop, workers
 
 gym.register("Endless-v0", support.Counter, max_episode_steps=5, kwargs={"length": -1})
 

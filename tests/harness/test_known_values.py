@@ -8,11 +8,11 @@ import agentd
 from agentd.hosting import formats
 from agentd_client import Stats
 from agentd_client.records import AgentSpec
-from harness import evaluation
 from harness.envs.environment import Environment
 from harness.envs.models import known_model
 from harness.envs.tabular import Model, ModelEnv
 from harness.envs.task import Task
+from harness.running import evaluation
 
 GAMMA, LENGTH = 0.9, 20
 

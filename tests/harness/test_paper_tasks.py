@@ -7,9 +7,9 @@ from gymnasium.utils.env_checker import check_env
 
 from agentd.common.environments.names import SHORT_NAMES
 from agentd_client import InvalidInput
-from harness import bias
+from harness.analysis import bias
+from harness.analysis.episodes import Episode
 from harness.envs.task import Task
-from harness.loop import Episode
 from support import run_json
 
 OURS = [name for name, spec in gym.registry.items() if str(spec.entry_point).startswith("harness.envs")]

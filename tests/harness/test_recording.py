@@ -11,9 +11,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import agentd
 import support
 from agentd_client import Damaged, InvalidInput
-from harness import recording, training
 from harness.envs.task import Task
 from harness.report.board import Board
+from harness.running import recording, training
 from support import invoke, tree
 
 BANDIT = Task.named("bandit", max_steps=5)

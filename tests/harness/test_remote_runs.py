@@ -17,8 +17,8 @@ import agentd
 import environment_servers
 from agentd_client import AgentError, InvalidInput, LimitExceeded, TimedOut, Unauthenticated, Unreachable
 from environment_servers import EnvironmentServer
-from harness.compare import design, job, planning, records
 from harness.envs.remote import RemoteEnv
+from harness.experiments.compare import design, job, planning, records
 from support import invoke, refusal, wait_until
 
 WALK = f"{environment_servers.__file__}:walk"
@@ -146,7 +146,7 @@ def test_worlds_are_limited_and_those_of_a_killed_client_are_closed(tmp_path):
     """The client also shows that none of this needs torch."""
     with serve_walk(tmp_path, "--max-worlds", 2) as server:
         script = (
-            "import sys; from harness.envs.remote import RemoteEnv, server\n"
+            "import sys; from harness.envs.remote import RemoteEnv; import harness.envs.serving.server\n"
             f"envs = [RemoteEnv({server.url!r}) for _ in range(2)]; print('torch' in sys.modules, flush=True); input()"
         )
         with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:

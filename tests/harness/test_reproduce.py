@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
-from harness.reproduce import propagation, table1
+from harness.experiments.reproduce import propagation, table1
 from support import refusal, run, run_json
 
 

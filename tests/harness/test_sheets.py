@@ -6,8 +6,8 @@ import pytest
 
 import agentd
 from agentd_client import Damaged
-from harness import recording, sheets, training
 from harness.envs.task import Task
+from harness.running import recording, sheets, training
 
 
 def by_line(change):

@@ -10,9 +10,9 @@ import simulators
 import support
 from agentd_client import AgentError, InvalidInput
 from environment_servers import EnvironmentServer
-from harness import evaluation, training
-from harness.compare import design, job, planning, records
 from harness.envs.task import Task
+from harness.experiments.compare import design, job, planning, records
+from harness.running import evaluation, training
 from support import invoke
 
 FILE = simulators.__file__

@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 
-from harness import bias
-from harness.compare.summary import Standing, decide
-from harness.loop import Episode
-from harness.statistics import (
+from harness.analysis import bias
+from harness.analysis.episodes import Episode
+from harness.analysis.statistics import (
     interquartile_mean,
     is_clearly_better,
     mean_interval,
     probability_of_improvement,
     stratified_mean,
 )
+from harness.experiments.compare.summary import Standing, decide
 
 
 def verdict(*scores, failed=0):

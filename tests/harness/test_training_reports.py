@@ -10,13 +10,14 @@ import pytest
 from gymnasium.spaces import Discrete
 
 import support
-from harness import bias, recording, training
+from harness.analysis import bias
+from harness.analysis.episodes import Episode
+from harness.analysis.statistics import stratified_mean
 from harness.envs.task import Task
-from harness.loop import Episode
 from harness.report import comparison, judgements, progress, single_run
 from harness.report.amounts import amount, with_interval
 from harness.report.curves import chart
-from harness.statistics import stratified_mean
+from harness.running import recording, training
 from support import invoke
 
 UNITS = [1e-6, 1e-2, 1, 1e6]

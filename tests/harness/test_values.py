@@ -13,7 +13,7 @@ from agentd.algorithms import ALGORITHMS
 from agentd.common.suggestions import nearest
 from agentd.common.values import count, means
 from agentd_client import InvalidInput
-from harness import options
+from harness.cli import options
 from support import LINE, PUSH, TWO, invoke
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from agentd.common.environments import masks
 from agentd.common.environments.failures import RESET_FORM, STEP_FORM, EnvironmentFailed, NotMade, describe, failure
 from agentd.common.environments.layers import Spectator
-from agentd.terminal import say
+from agentd.common.terminal import say
 from agentd_client import InvalidInput
 from agentd_client.layout import Layout
 

@@ -1,4 +1,4 @@
-"""Environments over dm_env_rpc: `RemoteEnv` plays anyone's, and `server` serves a Gymnasium one."""
+"""Environments over dm_env_rpc: `RemoteEnv` plays anyone's."""
 
 from harness.envs.remote.client import RemoteEnv
 

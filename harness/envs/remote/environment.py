@@ -3,20 +3,20 @@
 import gymnasium as gym
 from gymnasium.wrappers import TimeLimit
 
+from agentd.common.environments.loading import Source
 from agentd_client import InvalidInput
 from harness.envs.environment import Environment
 from harness.envs.remote.client import RemoteEnv
-from harness.envs.task import Task
 
 
 class RemoteEnvironment(Environment):
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Source) -> None:
         super().__init__(task.build(self._connect(task)), task.max_steps)
         # A wrapper may change the action on its way.
         if task.wrappers:
             self.send_ahead = None
 
-    def _connect(self, task: Task) -> gym.Env:
+    def _connect(self, task: Source) -> gym.Env:
         """The server's time limit moves to this side, where wrappers can see it."""
         settings = dict(task.arguments)
         mode = settings.pop("render_mode", None)

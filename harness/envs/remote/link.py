@@ -9,11 +9,11 @@ import grpc
 from dm_env_rpc.v1 import dm_env_rpc_pb2 as pb
 from pydantic import ValidationError
 
+from agentd.common.terminal import printable
 from agentd_client import AgentError, InvalidInput, LimitExceeded, TimedOut, Unauthenticated, Unreachable
 from agentd_client.addresses import Address
 from agentd_client.connection import File, Link
 from harness.envs.remote import description
-from harness.terminal import printable
 
 SERVICE = pb.DESCRIPTOR.services_by_name["Environment"].full_name
 TOKEN_VARIABLE = "AGENTD_ENV_TOKEN"

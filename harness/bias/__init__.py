@@ -1,6 +1,0 @@
-"""Bias: the agent's estimate Q(s, a) less the discounted return that it then really collects. See docs/bias.md."""
-
-from harness.bias.measurement import Bias, measure
-from harness.bias.steps import run_on
-
-__all__ = ["Bias", "measure", "run_on"]

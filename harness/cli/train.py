@@ -1,0 +1,101 @@
+"""`harness train`."""
+
+import dataclasses
+import shlex
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agentd.common import terminal
+from agentd.common.folders import default_root
+from agentd.common.prints import prints_diverted
+from agentd.common.terminal import Device, Json, Server, Store, open_host, print_json
+from harness.cli import options
+from harness.cli.options import Env, EnvArgs, Envs, MaxSteps, counted
+
+
+def train(
+    env: Env,
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Default: ENV-ALGO.")] = None,
+    algo: Annotated[str | None, typer.Option(help="Default: the adaptive one that suits the spaces.")] = None,
+    recipe: options.Recipe = None,
+    steps: Annotated[int | None, counted("Steps in all. Default: see `harness envs`.")] = None,
+    envs: Envs = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="Seeds the agent and its episodes. Default: 0.")] = None,
+    settings: options.Settings = None,
+    eval_every: options.EvalEvery = None,
+    eval_episodes: Annotated[int, counted("Episodes in each; 0 for no evaluations.", least=0)] = 5,
+    env_arg: EnvArgs = None,
+    wrapper: options.Wrappers = None,
+    history: options.History = None,
+    max_steps: MaxSteps = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="For the run's settings and curves. Default: in the store.")
+    ] = None,
+    tensorboard: Annotated[bool, typer.Option("--tensorboard", help="Also write TensorBoard events there.")] = False,
+    server: Server = None,
+    store: Store = None,
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Train an agent, or resume it if it exists. Ctrl-C saves."""
+    from harness.envs.seeding import unseeded_note
+    from harness.envs.task import Task
+    from harness.report import board, progress, single_run
+    from harness.running import recording, training
+
+    task = Task.named(env, options.pairs(env_arg, "--env-arg"), max_steps, wrapper, history)
+    given = options.settings(settings)
+    plan = training.Plan(task, agent, algo, recipe, seed, given, steps, envs, eval_every, eval_episodes)
+    address = terminal.chosen_server(server, store)
+    folder = (out or (store or default_root()) / "runs").expanduser()
+    with prints_diverted(), ExitStack() as stack:
+        where = f"the daemon at {address}" if address else f"embedded, device {device}"
+        recorder = stack.enter_context(recording.Recorder(folder, plan, where, is_shared=out is None))
+        boards = [stack.enter_context(board.Board(recorder))] if tensorboard else []
+        host = stack.enter_context(open_host(server, store, device))
+        watchers = [recorder, *boards, stack.enter_context(progress.TrainingProgress())]
+        outcome = training.train(host, plan, watchers, _stop_on_signals())
+        published = host.agent(outcome.agent).info().published is not None
+
+    version = f"@{outcome.better_version.version}" if outcome.better_version else "@latest" * published
+    flags = [
+        ("--env", task.name),
+        ("--agent", outcome.agent + version),
+        *(("--env-arg", item) for item in env_arg or ()),
+        *(("--wrapper", item) for item in task.wrappers),
+        ("--history", history),
+        ("--max-steps", max_steps),
+        ("--server", address) if address else ("--store", store),
+    ]
+    command = shlex.join(["harness", "eval", *(str(word) for flag in flags if flag[1] for word in flag)])
+    kept = recorder.folder if (recorder.folder / recording.RUN).exists() else None
+    if json:
+        print_json(
+            {"env": task.name, **dataclasses.asdict(outcome), "out": kept and str(kept), "eval_command": command}
+        )
+    else:
+        single_run.print_training(outcome, kept, command)
+    if not outcome.repeatable:
+        terminal.say(unseeded_note(task.name))
+    if outcome.interrupted:
+        raise typer.Exit(130)
+
+
+def _stop_on_signals() -> Callable[[], bool]:
+    """The first Ctrl-C or SIGTERM lets the step finish; a second breaks out of an environment that hangs."""
+    stop = threading.Event()
+
+    def handle(number: int, frame: object) -> None:
+        if stop.is_set():
+            raise KeyboardInterrupt
+        stop.set()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handle)
+    return stop.is_set

@@ -1,0 +1,95 @@
+"""One run of a comparison. It takes and gives plain values, so it needs no disk in common with whoever asked."""
+
+import os
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from agentd.common.environments.failures import NotMade
+from agentd.common.terminal import open_host
+from agentd_client import AgentError, Host
+from harness import files
+from harness.envs.task import Task
+from harness.experiments.compare import records
+from harness.experiments.compare.planning import source_of
+from harness.experiments.compare.records import Cell, Result
+from harness.running import evaluation, recording, training
+
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+
+Made = dict[str, bytes]
+"""The content of a run's files, by name."""
+UNSEEDED = "unseeded"
+"""No file, but a mark among them: the environment did not obey its seed."""
+
+
+@dataclass(frozen=True)
+class Job:
+    cell: Cell
+    seed: int
+    source: str | None
+    """Of the environment's file, if it is one."""
+
+
+def run(job: Job, scratch: Path | None = None) -> Made:
+    """A run that fails gives its error, and its curves up to there."""
+    # The variables reach the libraries that are still to be loaded, and the limit those that already are.
+    os.environ.update(ONE_THREAD)
+    with tempfile.TemporaryDirectory(dir=scratch) as temporary, threadpool_limits(1):
+        folder = Path(temporary)
+        try:
+            with open_host(None, folder / "store", job.cell.setup.device) as host:
+                made = _train_and_score(job, host, folder)
+        except NotMade as error:
+            made = records.failure(f"{error}; if only one instance may run, pass --jobs 1")
+        except AgentError as error:
+            made = records.failure(str(error))
+        except (Exception, SystemExit) as error:
+            made = records.failure(f"{type(error).__name__}: {error}")
+        return {name: (folder / name).read_bytes() for name in records.RUN_FILES if (folder / name).exists()} | made
+
+
+def _train_and_score(job: Job, host: Host, folder: Path) -> Made:
+    setup, started = job.cell.setup, time.perf_counter()
+    task = Task.from_record(_environment(job, folder), setup.env_args, setup.max_steps)
+    plan = training.Plan(
+        task,
+        algorithm=setup.algorithm,
+        recipe=setup.recipe,
+        seed=job.seed,
+        settings=setup.settings,
+        steps=setup.steps,
+        envs=setup.envs,
+        evaluate_every=setup.eval_every,
+        evaluation_episodes=setup.eval_episodes,
+    )
+    with recording.Recorder(folder, plan, f"embedded, device {setup.device}") as recorder:
+        outcome = training.train(host, plan, [recorder], should_stop=lambda: False)
+    # The last policy, not the best: picking the best would reward an algorithm for being unsteady.
+    last = host.agent(f"{outcome.agent}@latest")
+    with evaluation.environments(task, min(setup.episodes, 16 if task.short else 1)) as envs:
+        judged = evaluation.evaluate(last, task, envs, setup.episodes, job.seed, lambda: None)
+    result = Result(
+        score=judged.mean_return,
+        returns=judged.returns,
+        capped_episodes=judged.capped_episodes,
+        bias=judged.bias.mean,
+        recent_return=outcome.recent_return,
+        wall_seconds=time.perf_counter() - started,
+    )
+    made = {records.POLICY: host.export(last.reference), records.RESULT: files.encode(result)}
+    return made if outcome.repeatable else made | {UNSEEDED: b""}
+
+
+def _environment(job: Job, folder: Path) -> str:
+    """Where the environment's file is missing, or has changed since the start, a copy takes its place."""
+    name = job.cell.setup.env
+    if job.source is None or source_of(name) == job.source:
+        return name
+    path, _, factory = name.rpartition(":")
+    copy = folder / Path(path).name
+    copy.write_bytes(job.source.encode("latin-1"))
+    return f"{copy}:{factory}"
