@@ -136,7 +136,7 @@ def show(reference: Reference, server: Server = None, store: Store = None, json:
     title = f"{info.name}@{'latest' if info.version is None else info.version}"
     if info.version in (None, *(version.number for version in info.versions if not version.damage)):
         title += f", {info.stats.steps:,} steps"
-    properties = facts, info.description, spec.labels, spec.settings
+    properties = facts, info.description, spec.labels, dict(sorted(spec.settings.items()))
     print_table(title, ["property", "value"], [row for rows in properties for row in rows.items()])
     rows = []
     for version in info.versions:

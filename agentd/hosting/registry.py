@@ -86,11 +86,9 @@ class Registry:
             raise WrongState("the host is closed")
         name, selector = references.parse(reference)
         if agent := self.loaded.get(name):
-            try:
-                agent.catalogue(selector)
+            if agent.is_stored():
                 return agent, selector
-            except NotFound:
-                self._forget(agent)
+            self._forget(agent)
         shipped = name in references.RESERVED
         agent = HostedAgent(name, self._zoo if shipped else self.store, self.device, self.budget, shipped)
         return self.loaded.setdefault(name, agent), selector

@@ -25,7 +25,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from agentd.common.durable import sync
 from agentd.hosting import files, formats
-from agentd.hosting.catalogue import Catalogue, History
+from agentd.hosting.catalogue import KEPT_AUTOMATIC_SAVES, Catalogue, History
 from agentd.hosting.formats import Checkpoint, Definition, Publications, Version
 from agentd.hosting.reading import LEARNER, POLICY, PUBLICATIONS, StoreReader
 from agentd.hosting.references import Selector
@@ -76,14 +76,14 @@ class Store(StoreReader):
             version = _write_version(folder, checkpoint, score, kept)
             files.move(folder, self._version(name, number))
         try:
-            self._prune(catalogue)
+            self._prune(catalogue, kept)
         except (OSError, AgentError) as error:
             # The save itself has succeeded, and the next one prunes what this left.
             log.warning("pruning failed", extra={"agent": name, "reason": getattr(error, "strerror", str(error))})
         return number, version
 
-    def _prune(self, before: Catalogue) -> None:
-        """`before` is from before the newest version was added."""
+    def _prune(self, before: Catalogue, kept: bool) -> None:
+        """`before` is from before the newest version was added, and `kept` is that version's."""
         name = before.name
         with self._scratch(name) as trash, self._editing():
             learners = (self._version(name, older) / LEARNER for older in reversed(before.numbers))
@@ -92,8 +92,9 @@ class Store(StoreReader):
                 files.write_text(learner.with_name(f"{LEARNER}.dropped"), "")
                 learner.rename(trash / f"learner-{learner.parent.name}")
             automatic = [number for number, version in before.versions.items() if not version.kept]
-            for older in self._scan(name, before, automatic).prunable():
-                self._version(name, older).rename(trash / str(older))
+            if len(automatic) + (not kept) > KEPT_AUTOMATIC_SAVES:
+                for older in self._scan(name, before, automatic).prunable():
+                    self._version(name, older).rename(trash / str(older))
 
     def publish(self, name: str, selector: Selector) -> None:
         with self._editing():
