@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from agentd import algorithms
+from agentd.algorithms import table
+from agentd.algorithms.blueprints import resolve
+from agentd.algorithms.families import TABULAR
 from agentd.learners.tabular.averages import Averages
 from agentd.learners.tabular.compiling import compiled, unsigned
 from agentd.learners.tabular.rules import argmax
@@ -39,10 +41,10 @@ class Simulation:
     def __init__(self, algorithm: str, settings: Mapping[str, Any], model: Any) -> None:
         self._model = model
         states, actions = model.next_state.shape
-        if algorithms.find(algorithm).family is not algorithms.TABULAR:
+        if table.find(algorithm).family is not TABULAR:
             raise InvalidInput(f"{algorithm} is not tabular; `harness algos` lists those that are")
         spec = AgentSpec(algorithm, Discrete(states), Discrete(actions), recipe="paper", settings=dict(settings))
-        self.spec, _, self._blueprint = algorithms.resolve(spec)
+        self.spec, _, self._blueprint = resolve(spec)
         self._method = Method.of(self._blueprint.rule, self._blueprint.settings)
 
     def run(

@@ -21,6 +21,10 @@ def library(values: Array) -> Any:
     return np if isinstance(values, np.ndarray) else sys.modules["torch"]
 
 
+def legal(values: Array, illegal: Array | None) -> Array:
+    return values if illegal is None else library(values).where(illegal, ILLEGAL, values)
+
+
 def chosen(values: Array, actions: Array) -> Array:
     """`Q(s, a)` for one action a row. Returns [batch]."""
     return values[library(values).arange(len(actions), device=actions.device), actions]

@@ -13,17 +13,17 @@ from typing import NamedTuple
 import torch
 from filelock import BaseFileLock
 
-from agentd.hosting.catalogue import Catalogue
 from agentd.hosting.descriptions import describe
-from agentd.hosting.designs import design, lacking
-from agentd.hosting.failures import Unsupported
-from agentd.hosting.reading import POLICY
-from agentd.hosting.references import Selector
+from agentd.hosting.kinds import kind_of, lacking
+from agentd.hosting.pacing import Background, Lockstep
 from agentd.hosting.resources import Budget
 from agentd.hosting.returns import Returns
-from agentd.hosting.store import Store
-from agentd.hosting.training import Background, Lockstep
+from agentd.hosting.pacing import Training
 from agentd.learners.base import Policy
+from agentd.store.catalogue import Catalogue
+from agentd.store.reading import POLICY, Unsupported
+from agentd.store.references import Selector
+from agentd.store.writing import Store
 from agentd_client import limits
 from agentd_client.errors import AgentError, Damaged, Diverged, InvalidInput, NotFound
 from agentd_client.layout import ActionLayout, Layout
@@ -56,16 +56,18 @@ class HostedAgent:
         # A folder that was copied under another name has the same id.
         self.id, self.spec = f"{name}/{self._known.definition.id}", self._known.spec
         if missing := lacking(self.spec):
-            raise Unsupported(f"{name} uses {missing}; open it with the agentd that made it, or a newer one")
+            raise Unsupported(
+                f"{name} uses {missing}; load the plug-in that registers it with --plugin, or use a newer agentd"
+            )
         try:
             self.layout, self.actions = (
                 Layout(self.spec.observation_space),
                 ActionLayout(self.spec.action_space),
             )
-            self.design = design(self.spec)
+            self.kind = kind_of(self.spec)
         except InvalidInput as error:
             raise Damaged(f"the stored definition of {name} is not valid: {error}") from None
-        self.policy_bytes = self.design.policy_bytes
+        self.policy_bytes = self.kind.policy_bytes
         # Bounds what a batch makes the host hold and send back.
         part = self.actions.part
         row_bytes = max(self.layout.row_bytes, part.size * part.dtype.itemsize, self.actions.choices)
@@ -76,7 +78,7 @@ class HostedAgent:
         self._last_loaded: deque[Policy] = deque(maxlen=3)
 
         self._writing = threading.RLock()
-        self.training: Lockstep | None = None
+        self.training: Training | None = None
         self._writer_lock: BaseFileLock | None = None
         self._learners: set[object] = set()
         self._failure: AgentError | None = None
@@ -96,7 +98,7 @@ class HostedAgent:
     def is_stored(self) -> bool:
         return self.store.still_holds(self._known)
 
-    def current_learner(self) -> Lockstep | None:
+    def current_learner(self) -> Training | None:
         """The learner in memory, unless the store has gone another way since it was last in use."""
         training = self.training
         try:
@@ -116,12 +118,12 @@ class HostedAgent:
         with self._counting:
             return self._earlier_work + (self.training.work_done() if self.training else Counter())
 
-    def unsaved(self) -> Lockstep | None:
+    def unsaved(self) -> Training | None:
         """The learner, if it is ahead of the store."""
         training = self.training
         return training if training and training.active and training.unsaved and not training.failure else None
 
-    def resolve(self, selector: Selector) -> tuple[Catalogue, int | Lockstep]:
+    def resolve(self, selector: Selector) -> tuple[Catalogue, int | Training]:
         # In this order, a save between the two lines cannot hide the newest weights.
         training, catalogue = self.unsaved(), self.catalogue(selector)
         return catalogue, training if training and catalogue.follows_learner(selector) else catalogue.resolve(selector)
@@ -133,7 +135,7 @@ class HostedAgent:
     def player(self, selector: Selector) -> Player:
         catalogue, source = self.resolve(selector)
         policy = self._policy(catalogue, source)
-        if isinstance(source, Lockstep):
+        if isinstance(source, Training):
             return Player(policy, None, source.version_stats(), source.identity)
         return Player(policy, source, catalogue.versions[source].stats, catalogue.versions[source].identity)
 
@@ -142,7 +144,7 @@ class HostedAgent:
         self._await_updates()
         is_progress = selector in ("served", "latest")
         catalogue, source = self.resolve("latest" if is_progress else selector)
-        if isinstance(source, Lockstep):
+        if isinstance(source, Training):
             return source.stats()
         version = catalogue.versions[source]
         is_resumable = is_progress and version.learner
@@ -167,7 +169,7 @@ class HostedAgent:
             published=catalogue.published,
             best=catalogue.best,
             shipped=self.shipped,
-            description=describe(self.design.policy_type, self.design.blueprint),
+            description=describe(self.kind.policy_type, self.kind.blueprint),
         )
 
     def summary(self) -> AgentSummary:
@@ -189,7 +191,7 @@ class HostedAgent:
         more = len(faults) - _LISTED_FAULTS
         return "; ".join(faults[:_LISTED_FAULTS] + [f"and {more:,} more"] * (more > 0))
 
-    def begin_learning(self, owner: object) -> Lockstep:
+    def begin_learning(self, owner: object) -> Training:
         """Takes the writer's lock, and holds it until every owner has ended and all is saved."""
         with self._writing:
             self._discard_if_failed()
@@ -292,7 +294,7 @@ class HostedAgent:
         if training := self.training:
             training.await_updates()
 
-    def _save(self, training: Lockstep, catalogue: Catalogue, score: float | None, kept: bool) -> int:
+    def _save(self, training: Training, catalogue: Catalogue, score: float | None, kept: bool) -> int:
         started = time.monotonic()
         number, version = training.save(partial(self.store.add_version, catalogue, score=score, kept=kept))
         self._trained_from, self._saved_at, self._retry_at = version.identity, time.monotonic(), 0.0
@@ -309,8 +311,8 @@ class HostedAgent:
             self._writer_lock.release()
         self._writer_lock = None
 
-    def _policy(self, catalogue: Catalogue, source: int | Lockstep) -> Policy:
-        if isinstance(source, Lockstep):
+    def _policy(self, catalogue: Catalogue, source: int | Training) -> Policy:
+        if isinstance(source, Training):
             return source.snapshot()
         return self._policies.get(catalogue.versions[source].identity) or self._load_policy(catalogue, source)
 
@@ -319,7 +321,7 @@ class HostedAgent:
         with self._loading:
             if policy := self._policies.get(identity):
                 return policy
-            make = partial(self.design.policy_type, self.design.blueprint, self._device)
+            make = partial(self.kind.policy_type, self.kind.blueprint, self._device)
             policy = self._budget.build(make, self.policy_bytes)
             with self.store.policy(catalogue, number) as saved:
                 policy.load(saved)
@@ -329,13 +331,13 @@ class HostedAgent:
             self._last_loaded.append(policy)
             return policy
 
-    def _load_learner(self, catalogue: Catalogue) -> Lockstep:
-        learner_type, blueprint = self.design.learner_type, self.design.blueprint
+    def _load_learner(self, catalogue: Catalogue) -> Training:
+        learner_type, blueprint = self.kind.learner_type, self.kind.blueprint
         assert learner_type
         number, settings = catalogue.resolve("latest"), blueprint.settings
         version = catalogue.versions[number]
         stats = version.stats
-        learner = self._budget.build(partial(learner_type, blueprint, self._device), self.design.learner_bytes)
+        learner = self._budget.build(partial(learner_type, blueprint, self._device), self.kind.learner_bytes)
         with self.store.policy(catalogue, number) as saved:
             learner.adopt(saved, stats.steps, stats.updates)
         if self.store.has_learner(catalogue, number):

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterable
 
-from agentd.learners.actions import Choices
-from agentd.learners.base import Blueprint, Policy
-from agentd.learners.deep_policy import DeepPolicy
-from agentd.learners.encoding import Encoding
-from agentd.learners.imported import ImportedPolicy
-from agentd.learners.networks import Architecture
+from agentd import plugins
+from agentd.algorithms.blueprints import Blueprint
+from agentd.interop.sb3.policies import ImportedPolicy
+from agentd.learners.base import Policy
+from agentd.learners.deep_policy import DeepPolicy, assembly_for
 from agentd.learners.tabular.learner import States
-from agentd_client.layout import Layout, Part
+from agentd.networks.assembly import Assembly
+from agentd.networks.encoding import Encoding, Segment
+from agentd.networks.heads import Choices
+from agentd.networks.layers import Architecture, Stack
+from agentd.networks.weights import Template
+from agentd_client.layout import Layout
 
 _ROLES = {"q": "Q network", "actor": "actor", "critics": "critic"}
 _NAMED_PARTS = 6
@@ -18,19 +22,19 @@ _NAMED_PARTS = 6
 def describe(policy_type: type[Policy], blueprint: Blueprint) -> dict[str, str]:
     settings = blueprint.settings
     if issubclass(policy_type, DeepPolicy):
-        encoding = Encoding(blueprint.observation_space, settings.channels)
-        networks = policy_type.architectures(blueprint, encoding).items()
-        network = _networks((name, members, _layers(architecture)) for name, (architecture, members) in networks)
+        assembly = assembly_for(blueprint)
+        encoding, networks = assembly.encoding, policy_type.templates(blueprint).items()
+        network = _networks((name, members, _assembled(assembly, template)) for name, (template, members) in networks)
         observation = _reading(encoding, overridable=True) + _scaling(encoding, settings.normalise_observations)
     elif issubclass(policy_type, ImportedPolicy):
         network = _networks(
             (name, members, _dense(widths[1:-1], settings.activation, widths[-1]))
             for name, (widths, members) in policy_type.shapes(blueprint).items()
         )
-        observation = _reading(Encoding(blueprint.observation_space, settings.channels), overridable=False)
+        observation = _reading(Encoding(blueprint.observation_space, settings.channels, flat=True), overridable=False)
         observation += "; scaled by any fixed statistics that were imported with the model"
     else:
-        states, actions = States(blueprint.observation_space).count, Choices(blueprint.action_space).count
+        states, actions = States(blueprint.observation_space).count, Choices.of(blueprint.action_space).count
         network = f"{_count(blueprint.members, 'table')} of {_count(states, 'state')} by {_count(actions, 'action')}"
         choices = sum(part.size for part in Layout(blueprint.observation_space).parts)
         observation = "Each value" if choices == 1 else f"Each combination of its {choices:,} choices"
@@ -44,6 +48,18 @@ def _count(number: int, noun: str) -> str:
 
 def _networks(networks: Iterable[tuple[str, int, str]]) -> str:
     return "; ".join(f"{_count(members, _ROLES[name])} with {layers}" for name, members, layers in networks)
+
+
+def _assembled(assembly: Assembly, template: Template) -> str:
+    if template.architecture:
+        return _layers(template.architecture)
+    body = template.prototype.body
+    last = _layers(body.architecture) if isinstance(body, Stack) else f"the plug-in network {assembly.network!r}"
+    if assembly.encoder not in plugins.ENCODERS.built_in:
+        return f"the plug-in encoder {assembly.encoder!r}, then {last}"
+    return (
+        f"convolutions and a dense layer for each picture, then {last}" if assembly.encoding.kind != "vector" else last
+    )
 
 
 def _layers(architecture: Architecture) -> str:
@@ -70,14 +86,17 @@ def _reading(encoding: Encoding, overridable: bool) -> str:
             override = " (the `channels` setting overrides this)" * overridable
             return f"Read as a {picture}{_count(stack * depth, 'channel')} on the {encoding.channels} axis{override}"
         return f"Read as a {picture}{_count(depth, 'channel')}" + f" in each of {stack} stacked frames" * (stack > 1)
-    named = [_part(part) for part in parts[:_NAMED_PARTS]]
+    named = [_part(segment) for segment in encoding.segments[:_NAMED_PARTS]]
     if len(parts) > _NAMED_PARTS:
         named.append(_count(len(parts) - _NAMED_PARTS, "more part"))
     return f"Read as {', '.join(named)}" + f", joined into {encoding.size:,} inputs" * (len(parts) > 1)
 
 
-def _part(part: Part) -> str:
-    if part.is_categorical:
+def _part(segment: Segment) -> str:
+    part = segment.part
+    if segment.frames:
+        what = f"a {segment.shape[0]}x{segment.shape[1]} {segment.kind} with {_count(segment.shape[2], 'channel')}"
+    elif part.is_categorical:
         what = f"{_count(part.size, 'choice')} in {_count(sum(part.counts.ravel().tolist()), 'one-hot input')}"
     else:
         what = _count(part.size, "flag" if part.is_binary else "number")

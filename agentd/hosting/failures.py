@@ -7,14 +7,10 @@ from typing import ParamSpec, TypeVar
 
 import torch
 
-from agentd_client.errors import AgentError, Damaged, LimitExceeded, NotAllowed
+from agentd_client.errors import AgentError, LimitExceeded, NotAllowed
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
-
-
-class Unsupported(Damaged):
-    """A stored agent needs something that this agentd lacks. Its files may be whole."""
 
 
 def typed(error: Exception) -> AgentError:

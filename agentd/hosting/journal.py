@@ -148,7 +148,7 @@ class Journal:
             self._charge(chapter, -chapter.policy_bytes)
 
 
-class Recorder:
+class JournalWriter:
     """Writes one stream's episodes into the journal."""
 
     def __init__(self, journal: Journal, agent: HostedAgent) -> None:

@@ -10,18 +10,20 @@ from pathlib import Path
 
 import numpy as np
 
-from agentd import algorithms
+from agentd.algorithms import table
+from agentd.algorithms.blueprints import resolve
 from agentd.common.folders import default_root
-from agentd.hosting import formats, references
 from agentd.hosting.agents import HostedAgent
 from agentd.hosting.answers import Answerer
-from agentd.hosting.designs import design
-from agentd.hosting.failures import Unsupported, raises_typed, typed
-from agentd.hosting.formats import Checkpoint
+from agentd.hosting.failures import raises_typed, typed
 from agentd.hosting.journal import Journal
+from agentd.hosting.kinds import kind_of
 from agentd.hosting.resources import Budget, Limits, choose_device
-from agentd.hosting.sessions import Evaluation, Learning, Session, check_batch
-from agentd.hosting.store import Store
+from agentd.hosting.sessions import EvaluationSession, LearningSession, Session, check_batch
+from agentd.store import formats, references
+from agentd.store.formats import Checkpoint
+from agentd.store.reading import Unsupported
+from agentd.store.writing import Store
 from agentd_client import limits as fixed_limits
 from agentd_client.errors import (
     AgentError,
@@ -64,7 +66,7 @@ class Registry:
         atexit.register(self.close)
 
     def algorithms(self) -> list[AlgorithmInfo]:
-        return [algorithm.describe() for algorithm in algorithms.ALGORITHMS.values()]
+        return [algorithm.describe() for algorithm in table.rows()]
 
     @raises_typed
     def agents(self) -> list[AgentSummary]:
@@ -96,7 +98,7 @@ class Registry:
     @raises_typed
     def create(self, name: str, spec: AgentSpec) -> AgentInfo:
         self._check_new(name, spec)
-        spec, learner_type, blueprint = algorithms.resolve(spec)
+        spec, learner_type, blueprint = resolve(spec)
         learner = self.budget.build(partial(learner_type, blueprint, self.device), learner_type.memory(blueprint)[1])
         return self._add(name, spec, Checkpoint(learner.policy.arrays(), Stats()), kept=False)
 
@@ -104,7 +106,7 @@ class Registry:
     def import_(self, name: str, file: bytes) -> AgentInfo:
         spec, checkpoint = formats.read_export(file)
         self._check_new(name, spec)
-        made = design(spec)
+        made = kind_of(spec)
         policy = self.budget.build(partial(made.policy_type, made.blueprint, self.device), made.policy_bytes)
         try:
             policy.load(checkpoint.policy)
@@ -121,7 +123,7 @@ class Registry:
     @raises_typed
     def export_onnx(self, agent: str) -> bytes:
         # Late, since most hosts never need onnx.
-        from agentd.onnx_export import to_onnx
+        from agentd.interop.onnx import to_onnx
 
         hosted, selector = self.find(agent)
         if hosted.policy_bytes > fixed_limits.FILE_BYTES:
@@ -185,8 +187,8 @@ class Registry:
         release = partial(self.streams.discard, place)
         try:
             if evaluating:
-                return Evaluation(hosted, selector, request, release, self.journal)
-            return Learning(hosted, request, release)
+                return EvaluationSession(hosted, selector, request, release, self.journal)
+            return LearningSession(hosted, request, release)
         except BaseException:
             release()
             raise
@@ -260,7 +262,7 @@ class Registry:
 
     def _learner(self, reference: str) -> tuple[HostedAgent, references.Selector]:
         hosted, selector = self._changeable(reference)
-        if hosted.design.learner_type is None:
+        if hosted.kind.learner_type is None:
             raise NotAllowed(
                 f"{hosted.name} is an imported {hosted.spec.algorithm} model, which is frozen: it cannot learn or "
                 "save; train it on in Stable-Baselines3 and import it again, or create a learner"

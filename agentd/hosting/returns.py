@@ -4,7 +4,7 @@ import statistics
 from collections import deque
 from typing import Any, NamedTuple
 
-from agentd.hosting.formats import Version
+from agentd.store.formats import Version
 
 _WINDOW = 100
 

@@ -11,17 +11,18 @@ import numpy as np
 
 from agentd.hosting.agents import HostedAgent
 from agentd.hosting.failures import typed
-from agentd.hosting.journal import Journal, Recorder
-from agentd.hosting.references import Selector
+from agentd.hosting.journal import Journal, JournalWriter
 from agentd.hosting.returns import Outcomes
-from agentd.hosting.training import Lockstep
-from agentd.learners.base import Appraisal, Policy, Trail, Transitions
+from agentd.hosting.pacing import Training
+from agentd.learners.base import Appraisal, Policy
+from agentd.replay.transitions import Trail, Transitions
+from agentd.store.references import Selector
 from agentd_client import limits
 from agentd_client.errors import AgentError, InvalidInput, LimitExceeded, WrongState
 from agentd_client.layout import FLOAT32_MAX, Observations
 from agentd_client.records import START, STEP, TERMINATED, TRUNCATED, AgentInfo, Mode, Open, Reply, Step
 
-Actor = Policy | Lockstep
+Actor = Policy | Training
 Rows = Sequence[int]
 
 
@@ -142,13 +143,13 @@ class Session(ABC):
         self._running.difference_update([lane for lane, is_running in running.items() if not is_running])
 
 
-class Evaluation(Session):
+class EvaluationSession(Session):
     """Greedy episodes, each played to its end by the weights that it began with."""
 
     def __init__(
         self, agent: HostedAgent, selector: Selector, request: Open, release: Callable[[], None], journal: Journal
     ) -> None:
-        self._recorder = recorder = Recorder(journal, agent)
+        self._recorder = recorder = JournalWriter(journal, agent)
 
         def end() -> None:
             recorder.close()
@@ -198,7 +199,7 @@ class _Episode:
     trail: Trail = field(default_factory=Trail)
 
 
-class Learning(Session):
+class LearningSession(Session):
     """Episodes that feed the agent's learner."""
 
     def __init__(self, agent: HostedAgent, request: Open, release: Callable[[], None]) -> None:
@@ -210,7 +211,7 @@ class Learning(Session):
 
         super().__init__(agent, request, end)
         training = agent.begin_learning(owner)
-        self._training: Lockstep | None = training
+        self._training: Training | None = training
         self._cost = training.learner.policy.cost
         self._episodes: dict[int, _Episode] = {}
         # Each lane's last observation, and the action that it was given.

@@ -1,138 +1,159 @@
-"""The actor-critic family: a deterministic actor, and critics that all learn one shared target."""
+"""The actor-critic family: an actor, and critics that all learn one shared target."""
+
+import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from agentd.learners.actions import Controls
-from agentd.learners.base import Appraisal, Blueprint, numbered
-from agentd.learners.deep import DeepLearner, Findings, Plan
-from agentd.learners.deep_policy import DeepPolicy, architecture_for, averaged
-from agentd.learners.encoding import Encoding
-from agentd.learners.networks import Architecture
-from agentd.learners.passes import Backward
-from agentd.learners.sampling import Batch
-from agentd.learners.settings import ActorCriticSettings
-from agentd.targets import Array
+from agentd.algorithms.blueprints import Blueprint
+from agentd.algorithms.settings import ActorCriticSettings
+from agentd.learners import losses
+from agentd.learners.actor_critic_policy import ActorCriticPolicy
+from agentd.learners.base import Arrays
+from agentd.learners.deep import DeepLearner
+from agentd.learners.fast.actor_critic import FastActorCriticUpdate
+from agentd.learners.fast.slopes import SLOPES
+from agentd.learners.turns import Findings, Turn
+from agentd.networks import gaussian
+from agentd.networks.weights import Template, Weights
+from agentd.replay.sampling import Batch
+from agentd.targets import Array, legal
 from agentd_client.layout import Observations
-
-_SATURATED = 1.5  # where tanh passes 0.9
-
-
-class ActorCriticPolicy(DeepPolicy):
-    codec_type, estimator = Controls, "critics"
-
-    @classmethod
-    def architectures(cls, blueprint: Blueprint, encoding: Encoding) -> dict[str, tuple[Architecture, int]]:
-        settings, size = blueprint.settings, Controls(blueprint.action_space).size
-        actor, critic = architecture_for(encoding, settings, size), architecture_for(encoding, settings, 1, extra=size)
-        return {"actor": (actor, 1), "critics": (critic, blueprint.members)}
-
-    def greedy(self, observations: Observations) -> np.ndarray:
-        return np.tanh(self.run("actor", observations))
-
-    def act(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
-        return self.codec.to_environment(self.greedy(observations))
-
-    def values(self, observations: Observations, actions: np.ndarray) -> np.ndarray:
-        return self.appraise(observations, actions, None).values
-
-    def appraise(self, observations: Observations, actions: np.ndarray, masks: np.ndarray | None) -> Appraisal:
-        """The gap is that of the online critics, which the target critics trail."""
-        extra = self.settings.action_gain * self.codec.from_environment(actions)
-        critics = self.run_each(self.networks["critics"], observations, extra)[..., 0]
-        mean, scale = averaged(critics), self.reward_scale
-        gaps = (mean - critics.min(0)) / scale if self.alternates else None
-        return Appraisal(mean / scale, numbered("critic", critics / scale), gaps)
 
 
 class ActorCriticLearner(DeepLearner):
     policy_type = ActorCriticPolicy
+    policy: ActorCriticPolicy
     settings: ActorCriticSettings
 
     def __init__(self, blueprint: Blueprint, device: torch.device) -> None:
         super().__init__(blueprint, device)
-        settings, rows = self.settings, self.settings.batch_size
-        actor, critics = self.policy.networks["actor"], self.policy.networks["critics"]
+        settings, networks = self.settings, self.policy.networks
         if not settings.target_actor:
             del self.targets["actor"]
-        self._actor_optimiser = self.optimiser(actor, settings.actor_learning_rate)
-        self._critic_optimiser = self.optimiser(critics, settings.learning_rate)
-        self._next_actor = self.forward(self.targets.get("actor", actor))
-        self._next_critics = self.forward(self.targets["critics"])
-        self._critics = self.forward(critics)
-        self._critics_backward = Backward(self._critics, self._critic_optimiser.gradient)
-        self._actor = self.forward(actor)
-        self._actor_backward = Backward(self._actor, self._actor_optimiser.gradient)
-        self._judges = self.forward(critics.member(0)) if self.rule.climbs_first_critic else self._critics
-        self._judges_backward = Backward(self._judges, None)
-        self._judges_backward.d_output[...] = -1 / (rows * self._judges.weights.members)
         self._target_noise = self.kernels.zeros((1,), np.float32)
         self._target_moves = [
-            self.kernels.bind("blend", slow.flat.view(-1), self.policy.networks[name].flat.view(-1), settings.polyak)
+            self.kernels.bind("blend", slow.flat.view(-1), networks[name].flat.view(-1), settings.polyak)
             for name, slow in self.targets.items()
         ]
+        self._is_gaussian = settings.actor == "gaussian"
+        self._actor = self.add_optimiser("actor", networks["actor"], settings.actor_learning_rate)
+        self._critics = self.add_optimiser("critics", networks["critics"], settings.learning_rate)
+        self._improve: Callable[[Batch, Turn], Findings] = self._improve_by_autograd
+        if self.is_fast:
+            self._improve = FastActorCriticUpdate(self, self._actor, self._critics, self._smoothed)
+            return
+        self._judges, self._next_critics = self.judging(networks["critics"]), self.judging(self.targets["critics"])
+        self._next_actor = self.judging(self.targets.get("actor", networks["actor"]))
+        if self._is_gaussian:
+            logarithm = Weights.zeros(Template(gaussian.LogTemperature, 0), 1, device)
+            logarithm.flat.fill_(math.log(settings.temperature))
+            self._temperature = self.add_optimiser("temperature", logarithm, settings.learning_rate)
+
+    def suits_fast_update(self) -> bool:
+        is_plain = self.settings.actor == "deterministic" and not self.policy.codec.is_mixed
+        return is_plain and self.rule.climbs != "min" and self.settings.loss in SLOPES
 
     def explore(self, policy: ActorCriticPolicy, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
-        settings, shape = self.settings, (len(observations[0]), policy.codec.size)
-        if self.steps < settings.learning_starts:
-            return policy.codec.to_environment(self.exploring.uniform(-1, 1, shape))
-        noise = self.exploring.normal(0, self.scheduled(settings.noise, settings.final_noise), shape)
-        return policy.codec.to_environment(policy.greedy(observations) + noise)
+        settings, codec, rows = self.settings, policy.codec, len(observations[0])
+        deviation, is_warming_up = (
+            self.scheduled(settings.noise, settings.final_noise),
+            self.steps < settings.learning_starts,
+        )
+        if is_warming_up:
+            controls = self.exploring.uniform(-1, 1, (rows, codec.size))
+        else:
+            outputs, noise = policy.run("actor", observations), self.exploring.standard_normal((rows, codec.size))
+            controls = (
+                np.tanh(gaussian.shaken(outputs, noise)[0])
+                if self._is_gaussian
+                else np.tanh(outputs) + deviation * noise
+            )
+        picks = policy.best_picks(observations, controls.clip(-1, 1), masks) if codec.is_mixed else None
+        if picks is not None:
+            # The noise's deviation serves as the chance of a random choice.
+            wild = self.exploring.random(len(picks)) < (1 if is_warming_up else deviation)
+            picks = np.where(wild, codec.choices.random(self.exploring, rows, masks), picks)
+        return codec.to_environment(controls, picks)
 
     def update(self, times: int = 1) -> None:
         self._target_noise[...] = self.scheduled(self.settings.target_noise, self.settings.final_target_noise)
         super().update(times)
 
+    def arrays(self) -> Arrays:
+        return {**super().arrays(), **(self._temperature.weights.named("temperature") if self._is_gaussian else {})}
+
     def next_part(self) -> tuple[int, bool]:
         return 0, (self.updates + 1) % self.settings.policy_delay == 0
 
-    def learn(self, batch: Batch, plan: Plan) -> Findings:
-        findings = self._improve_critics(batch, plan)
-        if plan.moves_actor:
-            self._improve_actor(batch)
-            for move in self._target_moves:
+    def learn(self, batch: Batch, turn: Turn) -> Findings:
+        findings = self._improve(batch, turn)
+        if turn.moves_actor:
+            for move, (name, slow) in zip(self._target_moves, self.targets.items(), strict=True):
                 move()
+                slow.copy_untrained_from(self.policy.networks[name])
         return findings
 
-    def _smoothed(self, actions: Array) -> Array:
-        noise = self.launcher.draws.standard_normal(actions.shape, np.float32) * self._target_noise
-        return (actions + noise.clip(-self.settings.target_noise_clip, self.settings.target_noise_clip)).clip(-1, 1)
+    def _improve_by_autograd(self, batch: Batch, turn: Turn) -> Findings:
+        features, codec, gain = self.policy.features, self.policy.codec, self.settings.action_gain
+        observations, next_observations = features.tensor(batch.observations), features.tensor(batch.next_observations)
+        controls, picks = codec.parts(torch.as_tensor(batch.actions))
+        estimates = codec.choices.chosen(self._critics.weights(observations, gain * controls), picks)
 
-    def _improve_critics(self, batch: Batch, plan: Plan) -> Findings:
-        settings, features, library = self.settings, self.policy.features, self.kernels.library
-        features.write(self._next_actor.input, batch.next_observations)
-        next_actions = self._smoothed(library.tanh(self._next_actor()[0]))
-        self._next_critics.input[...] = self._next_actor.input
-        library.multiply(next_actions, settings.action_gain, out=self._next_critics.extra)
-        next_values = self._next_critics()
+        with torch.no_grad():
+            outputs = self._next_actor(next_observations)[0]
+            if self.rule.is_soft:
+                next_controls, log_densities = self._sampled(outputs)
+                bonus = -self._temperature.weights.flat[0, 0].exp() * log_densities[:, None]
+            else:
+                next_controls, bonus = self._smoothed(outputs[:, : codec.size].tanh()), outputs.new_zeros(1)
+            targets, findings = self.td_targets(
+                batch,
+                turn,
+                self.array(estimates.mean(0)),
+                self.array(self._next_critics(next_observations, gain * next_controls) + bonus),
+                lambda: self.array(self._judges(next_observations, gain * next_controls) + bonus),
+            )
+        self._critics.minimise(self.td_loss(estimates, targets))
 
-        features.write(self._critics.input, batch.observations)
-        library.multiply(batch.actions, settings.action_gain, out=self._critics.extra)
-        slopes, findings = self.loss_slopes(batch, plan, self._critics()[..., 0], next_values, None)
-        self._critics_backward.d_output[..., 0] = slopes
-        self._critics_backward()
-        self._critic_optimiser.step()
+        if turn.moves_actor:
+            self._improve_actor(batch, observations, controls, self._climbed(estimates.detach()))
         return findings
 
-    def _improve_actor(self, batch: Batch) -> None:
-        """Uses the observations and the values that the critics' update left in their buffers."""
-        stored_values = self._critics.output[: self._judges.weights.members, :, 0].sum(0)
-        self._actor.input[...] = self._judges.input[...] = self._critics.input
-        settings, outputs = self.settings, self._actor()[0]
-        actions = self.kernels.library.tanh(outputs)
-        self._judges.extra[...] = settings.action_gain * (self._smoothed(actions) if settings.wary_actor else actions)
-        regrets = (self._judges()[..., 0].sum(0) - stored_values) / self._judges.weights.members
-        if self.replay.regrets:
-            self.replay.regrets.revise(batch.rows, regrets)
-        self._judges_backward()
-        climb = self._judges_backward.d_extra.sum(0) * (settings.action_gain * (1 - actions * actions))
-        # Climbing finds only the nearest peak, so a stored action that the critics prefer draws the actor toward it.
-        pull = (settings.imitation * regrets.clip(None, 0))[:, None] * (batch.actions - actions)
-        restraint = 2 * settings.saturation_penalty * (outputs - outputs.clip(-_SATURATED, _SATURATED))
-        self._actor_backward.d_output[0] = climb + (pull + restraint) / len(outputs)
-        self._actor_backward()
-        self._actor_optimiser.step()
+    def _improve_actor(self, batch: Batch, observations: Tensor, stored: Tensor, stored_values: Tensor) -> None:
+        settings, codec = self.settings, self.policy.codec
+        outputs = self._actor.weights(observations)[0]
+        means = outputs[:, : codec.size]
+        if self._is_gaussian:
+            controls, log_densities = self._sampled(outputs)
+        else:
+            controls = means.tanh()
+            if settings.wary_actor:
+                controls = controls + (self._smoothed(controls) - controls).detach()
+        judged = self._climbed(self._judges(observations, settings.action_gain * controls))
+        values = codec.choices.best(legal(judged, None if batch.illegal is None else torch.as_tensor(batch.illegal)))
+        leads = torch.as_tensor(self.revise_regrets(batch, self.array(values - stored_values)))
 
-    def optimiser_arrays(self) -> dict[str, Tensor]:
-        return self._actor_optimiser.named("optimiser.actor") | self._critic_optimiser.named("optimiser.critics")
+        loss = settings.imitation * losses.imitation(means, stored, leads) - values
+        loss = loss + settings.saturation_penalty * losses.saturation(means)
+        if self._is_gaussian:
+            logarithm = self._temperature.weights(observations)[0]
+            loss = loss + logarithm.detach().exp() * log_densities
+            spare_entropy = -log_densities.detach().mean() - settings.target_entropy * codec.size
+            self._temperature.minimise(logarithm.sum() * spare_entropy)
+        self._actor.minimise(loss.mean())
+
+    def _climbed(self, critics: Tensor) -> Tensor:
+        climbs = self.rule.climbs
+        return critics.mean(0) if climbs == "mean" else critics[0] if climbs == "first" else critics.amin(0)
+
+    def _sampled(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        noise = self.launcher.draws.standard_normal((len(outputs), self.policy.codec.size), np.float32)
+        return gaussian.squashed(outputs, torch.as_tensor(noise))
+
+    def _smoothed(self, controls: Array) -> Array:
+        noise = self.launcher.draws.standard_normal(tuple(controls.shape), np.float32) * self._target_noise
+        noise = noise.clip(-self.settings.target_noise_clip, self.settings.target_noise_clip)
+        return (controls + (noise if isinstance(controls, np.ndarray) else torch.as_tensor(noise))).clip(-1, 1)

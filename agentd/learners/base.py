@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from gymnasium import Space
 
+from agentd.algorithms.blueprints import Blueprint
+from agentd.replay.transitions import Transitions
 from agentd_client.errors import Damaged
 from agentd_client.layout import Observations
 
@@ -22,34 +22,6 @@ Saved = Mapping[str, Any]
 
 # Reading holds the GIL, so a large array is copied in pieces of about this many elements.
 _PIECE = 2**20
-
-
-@dataclass(frozen=True)
-class Blueprint:
-    """All that a policy or a learner is built from."""
-
-    observation_space: Space
-    action_space: Space
-    settings: Any
-    rule: Any
-    members: int
-    seed: int
-
-
-class Trail:
-    """Identifies one episode, and remembers where its last step went in the replay."""
-
-    last = -1
-
-
-class Transitions(NamedTuple):
-    observations: Observations
-    actions: np.ndarray
-    rewards: np.ndarray
-    next_observations: Observations
-    terminated: np.ndarray
-    next_masks: np.ndarray | None
-    trails: list[Trail]
 
 
 class Appraisal(NamedTuple):

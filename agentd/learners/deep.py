@@ -4,28 +4,34 @@ import dataclasses
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from contextlib import nullcontext
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from agentd.learners.actions import Controls
-from agentd.learners.base import Arrays, Blueprint, Learner, Saved, Transitions, copy_into
-from agentd.learners.deep_policy import DeepPolicy
+from agentd.algorithms.blueprints import Blueprint
+from agentd.algorithms.rules import NextValues
+from agentd.kernels import HOST, kernels_for
+from agentd.learners.base import Arrays, Learner, Saved, copy_into
+from agentd.learners.deep_policy import DeepPolicy, assembly_for
 from agentd.learners.diagnostics import widen_value_bound, with_run_length
-from agentd.learners.encoding import Encoding
-from agentd.learners.kernels import HOST, kernels_for
 from agentd.learners.launchers import launcher_for
-from agentd.learners.networks import Weights
+from agentd.learners.losses import LOSSES
 from agentd.learners.optimisers import Optimiser
-from agentd.learners.passes import Forward
-from agentd.learners.replay import ReplayShape
-from agentd.learners.rewards import Rewards
-from agentd.learners.rules import NextValues
-from agentd.learners.sampling import Batch, Sampler
-from agentd.targets import Array, next_subsets, optimistic_turn
+from agentd.learners.turns import Findings, Turn
+from agentd.networks import fast
+from agentd.networks.heads import Controls
+from agentd.networks.modes import own_modes
+from agentd.networks.weights import Weights
+from agentd.replay.rewards import Rewards
+from agentd.replay.sampling import Batch, Sampler
+from agentd.replay.storage import ReplayShape
+from agentd.replay.transitions import Transitions
+from agentd.targets import Array, legal, next_subsets, optimistic_turn
 from agentd_client.errors import Diverged, InvalidInput
+from agentd_client.layout import ActionLayout
 
 _STATISTICS_BLOCK = 256
 _DIAGNOSTICS_PERIOD = 8
@@ -33,26 +39,7 @@ _DIAGNOSTICS_PERIOD = 8
 _SCALE_SLACK, _MOST_GROWTH = 1.3, 100
 # AdaEQ checks this many of the newest steps' estimates, against returns of up to this many rewards.
 _ERROR_PERIOD, _ERROR_ROWS, _ERROR_WINDOW, _ERROR_HORIZON = 250, 128, 5_000, 500
-_LARGEST_TD_ERROR = 1e9  # keeps squared gradients finite in float32
 _EXPLODED = 1e6  # times the largest reward seen
-
-
-class Plan(NamedTuple):
-    """All that the host decides about one update."""
-
-    member: int
-    """The one Q network that it trains."""
-    moves_actor: bool
-    optimistic_turn: bool
-    subset: int
-    has_masks: bool
-
-
-class Findings(NamedTuple):
-    """What an update saw of each transition."""
-
-    estimates: Array
-    optimistic: Array | None
 
 
 class DeepLearner(Learner):
@@ -73,6 +60,9 @@ class DeepLearner(Learner):
         if self.rule.adapts_subset:
             self._newest = Sampler(self.replay, HOST, _ERROR_ROWS, _ERROR_HORIZON, settings.gamma, _ERROR_WINDOW)
         self._rate_share = self.kernels.zeros((1,), np.float64)
+        known = all(fast.knows(weights, self.kernels) for weights in self.policy.networks.values())
+        self.is_fast = known and settings.accelerate and self.suits_fast_update()
+        self._optimisers: dict[str, Optimiser] = {}
         self._normalised_through = 0
         self._rewards = Rewards()
         self._set_units()
@@ -81,44 +71,60 @@ class DeepLearner(Learner):
 
     @classmethod
     def _replay_shape(cls, blueprint: Blueprint) -> ReplayShape:
-        settings, codec = blueprint.settings, cls.policy_type.codec_type(blueprint.action_space)
-        controls, choices = (codec.size, 0) if isinstance(codec, Controls) else (0, codec.count)
-        encoding = Encoding(blueprint.observation_space, settings.channels)
+        settings, encoding = blueprint.settings, assembly_for(blueprint).encoding
+        codec = cls.policy_type.make_codec(blueprint.action_space)
+        floats = codec.stored_size if isinstance(codec, Controls) else codec.branches * (codec.branches > 1)
         if settings.stacked_frames and not (encoding.frames and encoding.frames[0] > 1):
             raise InvalidInput("stacked_frames needs observations that are pictures stacked along their first axis")
-        return ReplayShape(settings.replay_size, encoding.parts, controls, choices, settings.stacked_frames)
+        choices = ActionLayout(blueprint.action_space).choices
+        return ReplayShape(settings.replay_size, encoding.parts, floats, choices, settings.stacked_frames)
 
     @classmethod
     def memory(cls, blueprint: Blueprint) -> tuple[int, int]:
-        settings = blueprint.settings
-        networks = cls.policy_type.architectures(
-            blueprint, Encoding(blueprint.observation_space, settings.channels)
-        ).values()
-        weights = sum(4 * members * architecture.size for architecture, members in networks)
-        row = sum(4 * members * architecture.activations for architecture, members in networks)
+        networks = cls.policy_type.templates(blueprint).values()
+        weights = sum(4 * members * template.size for template, members in networks)
+        row = sum(4 * members * template.activations for template, members in networks)
         # Targets, gradients, moments and snapshots; and the buffers of an update's passes.
-        return weights, 8 * weights + 5 * settings.batch_size * row + cls._replay_shape(blueprint).bytes
+        return weights, 8 * weights + 5 * blueprint.settings.batch_size * row + cls._replay_shape(blueprint).bytes
 
     @abstractmethod
-    def learn(self, batch: Batch, plan: Plan) -> Findings:
+    def learn(self, batch: Batch, turn: Turn) -> Findings:
         """One update, as `HostLauncher.run` requires it."""
 
     @abstractmethod
     def next_part(self) -> tuple[int, bool]:
-        """The next plan's `member` and `moves_actor`."""
+        """The next turn's `member` and `moves_actor`."""
 
     def after_update(self) -> None:
         """For what a CUDA graph cannot repeat."""
 
     @abstractmethod
-    def optimiser_arrays(self) -> dict[str, Tensor]: ...
+    def suits_fast_update(self) -> bool:
+        """Whether the family's own settings and actions are those that its update without autograd knows."""
 
-    def forward(self, weights: Weights) -> Forward:
-        """A pass for updates."""
-        return Forward(weights, self.settings.batch_size, self.settings.precision == "mixed", self.kernels)
+    def fast_pass(self, weights: Weights) -> fast.Forward:
+        return fast.Forward(weights, self.settings.batch_size, self.settings.precision == "mixed", self.kernels)
 
-    def optimiser(self, weights: Weights, rate: float) -> Optimiser:
-        return Optimiser(weights, self.settings, self.kernels, rate, self._rate_share)
+    def judging(self, weights: Weights, training: bool = False) -> Weights:
+        """The network as an update by autograd calls it. Only convolutions of images gain by rounding there."""
+        is_rough = self.settings.precision == "mixed" and self.policy.features.encoding.kind == "image"
+        return weights.for_updates(self.kernels.rough_type if is_rough else torch.float32, training)
+
+    def add_optimiser(self, name: str, weights: Weights, rate: float) -> Optimiser:
+        trained = weights if self.is_fast else self.judging(weights, training=True)
+        self._optimisers[name] = Optimiser(trained, self.settings, self.kernels, rate, self._rate_share)
+        return self._optimisers[name]
+
+    def revise_regrets(self, batch: Batch, regrets: Array) -> Array:
+        """Returns how far each stored action leads the greedy one, beyond the estimates' jitter."""
+        if known := self.replay.regrets:
+            known.revise(batch.rows, regrets)
+            regrets = regrets + known.tolerance
+        return -regrets.clip(None, 0)
+
+    def array(self, tensor: Tensor) -> Array:
+        """As the kernels and the target rules take it."""
+        return self.kernels.view(tensor.detach())
 
     def scheduled(self, first: float, last: float) -> float:
         return first + (last - first) * min(1.0, self.steps / self.settings.schedule_steps)
@@ -148,7 +154,7 @@ class DeepLearner(Learner):
         settings = self.settings
         # An imported agent's replay starts empty, and at its full rate it would unlearn all that the replay lacks.
         refilled = min(1.0, self.replay.added / min(self.steps, settings.replay_size))
-        self._rate_share[...] = self.scheduled(1.0, settings.final_rate_fraction) * refilled
+        self._rate_share[...] = self.scheduled(1.0, settings.final_rate_fraction) * refilled**2
         if not settings.reward_scale and self._rewards.needs_fit(self.replay):
             self._fit_reward_scale()
         for done in range(0, times, self.burst):
@@ -181,11 +187,14 @@ class DeepLearner(Learner):
 
     def _run_burst(self, times: int) -> None:
         settings, before, takes_turns = self.settings, self.updates, self.rule.takes_turns
-        with self.launcher.bursting():
+        with (
+            self.launcher.bursting(),
+            nullcontext() if self.is_fast else own_modes(self.kernels.device, gradients=True),
+        ):
             for _ in range(times):
-                turn = takes_turns and optimistic_turn(self.updates, settings.m, settings.n)
-                plan = Plan(*self.next_part(), turn, self.subset, self.replay.has_masks)
-                findings = self.launcher.run(self.learn, plan)
+                is_optimistic = takes_turns and optimistic_turn(self.updates, settings.m, settings.n)
+                turn = Turn(*self.next_part(), is_optimistic, self.subset, self.replay.has_masks)
+                findings = self.launcher.run(self.learn, turn)
                 self.updates += 1
                 self.after_update()
         self.policy.changed()
@@ -219,19 +228,29 @@ class DeepLearner(Learner):
         policy, batch = self.policy, self._newest.sample(self.sampling)
         masks = None if batch.next_illegal is None else ~batch.next_illegal
         rest = policy.values(batch.next_observations, policy.act(batch.next_observations, masks))
-        estimates = policy.values(batch.observations, policy.codec.to_environment(batch.actions))
+        estimates = policy.values(batch.observations, policy.stored_actions(batch.actions))
         return float(np.mean(estimates - batch.rewards - batch.discounts * rest))
 
-    def loss_slopes(
-        self, batch: Batch, plan: Plan, estimates: Array, target: Array, find_online: Callable[[], Array] | None
+    def td_targets(
+        self, batch: Batch, turn: Turn, estimates: Array, next_values: Array, find_online: Callable[[], Array]
     ) -> tuple[Array, Findings]:
-        """The derivative of each member's mean loss by its `estimates`, [members, batch]."""
-        settings, mean = self.settings, estimates.sum(0) / len(estimates)
-        next_values = NextValues(target, find_online, settings, plan.member, plan.subset, self.launcher.draws)
-        targets, optimistic = self.rule.targets(next_values, batch.rewards, batch.discounts, mean, plan.optimistic_turn)
-        bound, factor = (1.0, 1) if settings.loss == "huber" else (_LARGEST_TD_ERROR, 2)
-        errors = (estimates - targets).clip(-bound, bound)
-        return errors * (factor / len(targets)), Findings(mean, optimistic)
+        """By the rule, from the target networks' `next_values`, [members, batch, choices]. `estimates` is [batch]."""
+        choices, illegal = self.policy.choices, batch.next_illegal
+        ahead = NextValues(
+            choices.split(legal(next_values, illegal)),
+            lambda: choices.split(legal(find_online(), illegal)),
+            self.settings,
+            turn.member,
+            turn.subset,
+            self.launcher.draws,
+            choices.join,
+        )
+        targets, optimistic = self.rule.targets(ahead, batch.rewards, batch.discounts, estimates, turn.is_optimistic)
+        return targets, Findings(estimates, optimistic)
+
+    def td_loss(self, estimates: Tensor, targets: Array) -> Tensor:
+        """Each member's mean loss, summed."""
+        return LOSSES[self.settings.loss](estimates, torch.as_tensor(targets).expand_as(estimates)).mean(1).sum()
 
     def _track(self, name: str, value: float) -> None:
         self._recent[name] = 0.9 * self._recent.get(name, value) + 0.1 * value
@@ -239,14 +258,17 @@ class DeepLearner(Learner):
     def diagnostics(self) -> dict[str, float]:
         return with_run_length(self._recent, self.updates * self.settings.batch_size)
 
-    def _arrays(self) -> Arrays:
-        arrays: dict[str, np.ndarray | Tensor] = {**self.replay.named(), **self.optimiser_arrays()}
+    def arrays(self) -> Arrays:
+        """All that a resume needs besides the policy."""
+        arrays: dict[str, np.ndarray | Tensor] = self.replay.named()
+        for name, optimiser in self._optimisers.items():
+            arrays |= optimiser.named(f"optimiser.{name}")
         for name, weights in self.targets.items():
             arrays |= weights.named(f"target.{name}")
         return arrays
 
     def state(self) -> tuple[Arrays, dict[str, Any]]:
-        return self._arrays(), {
+        return self.arrays(), {
             **self.replay.counters(),
             "normalised_through": self._normalised_through,
             "rewards": dataclasses.asdict(self._rewards),
@@ -263,7 +285,7 @@ class DeepLearner(Learner):
         self._set_units()
         self.exploring.bit_generator.state = values["exploring"]
         self.sampling.bit_generator.state = values["sampling"]
-        copy_into(self._arrays(), arrays)
+        copy_into(self.arrays(), arrays)
 
     def adopt(self, policy_arrays: Saved, steps: int, updates: int) -> None:
         self.policy.load(policy_arrays)

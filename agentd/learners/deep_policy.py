@@ -9,14 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agentd.learners.actions import Choices, Controls
-from agentd.learners.base import Arrays, Blueprint, Policy, Saved
-from agentd.learners.encoding import Encoding
-from agentd.learners.features import Features
-from agentd.learners.kernels import kernels_for
-from agentd.learners.networks import Architecture, Weights
-from agentd.learners.passes import Forward
-from agentd.learners.settings import DeepSettings
+from agentd.algorithms.blueprints import Blueprint
+from agentd.kernels import kernels_for
+from agentd.learners.base import Arrays, Policy, Saved
+from agentd.networks import fast
+from agentd.networks.assembly import Assembly
+from agentd.networks.encoding import Encoding
+from agentd.networks.features import Features
+from agentd.networks.heads import Choices
+from agentd.networks.modes import own_modes
+from agentd.networks.weights import Template, Weights
 from agentd.targets import Array
 from agentd_client.errors import Diverged
 from agentd_client.layout import Observations, fits_float32
@@ -35,39 +37,52 @@ def averaged(members: Array) -> Array:
     return members[0] if len(members) == 1 else sum(members[1:], members[0]) / len(members)
 
 
-def _floats(passes: dict[Any, Forward]) -> int:
-    return sum(each.rows * each.weights.members * each.weights.architecture.activations for each in passes.values())
+def _floats(passes: dict[Any, fast.Forward]) -> int:
+    return sum(each.rows * each.weights.members * each.weights.template.activations for each in passes.values())
 
 
-def architecture_for(encoding: Encoding, settings: DeepSettings, outputs: int, extra: int = 0) -> Architecture:
-    layers = encoding.shape, encoding.convolutions, settings.hidden, outputs
-    return Architecture(*layers, settings.layer_norm, extra, settings.norm_by_position)
+def assembly_for(blueprint: Blueprint) -> Assembly:
+    settings = blueprint.settings
+    encoding = Encoding(blueprint.observation_space, settings.channels, flat=settings.encoder == "flat")
+    return Assembly(
+        encoding, settings.encoder, settings.network, settings.hidden, settings.layer_norm, settings.norm_by_position
+    )
 
 
 class DeepPolicy(Policy):
-    codec_type: ClassVar[type[Choices] | type[Controls]]
+    make_codec: ClassVar[Any]
+    """Makes `codec` from the action space."""
     estimator: ClassVar[str]
     """The name of the network whose outputs are values."""
 
     def __init__(self, blueprint: Blueprint, device: torch.device) -> None:
         self.settings = settings = blueprint.settings
-        encoding = Encoding(blueprint.observation_space, settings.channels)
+        encoding = assembly_for(blueprint).encoding
         self._reward_scale = np.array(settings.reward_scale or 1.0)
         self.alternates = blueprint.rule.pessimistic is not None
         self.features = Features(encoding, settings.normalise_observations, settings.quiet_events, kernels_for(device))
-        self.codec: Any = self.codec_type(blueprint.action_space)
+        self.codec: Any = type(self).make_codec(blueprint.action_space)
         self.networks = {
-            name: Weights.zeros(architecture, members, device)
-            for name, (architecture, members) in self.architectures(blueprint, encoding).items()
+            name: Weights.zeros(template, members, device)
+            for name, (template, members) in self.templates(blueprint).items()
         }
-        self.cost = sum(weights.members * weights.architecture.cost for weights in self.networks.values())
-        self._passes: dict[tuple[int, int], Forward] = {}
+        self.cost = sum(weights.members * weights.template.cost for weights in self.networks.values())
+        self._passes: dict[tuple[int, int], fast.Forward] = {}
         self._lock = threading.Lock()
 
     @classmethod
     @abstractmethod
-    def architectures(cls, blueprint: Blueprint, encoding: Encoding) -> dict[str, tuple[Architecture, int]]:
-        """Each network's shape and number of members, by name."""
+    def templates(cls, blueprint: Blueprint) -> dict[str, tuple[Template, int]]:
+        """Each network's template and number of members, by name."""
+
+    @property
+    @abstractmethod
+    def choices(self) -> Choices:
+        """What the estimator has an output for."""
+
+    @abstractmethod
+    def stored_actions(self, stored: np.ndarray) -> np.ndarray:
+        """The replay's actions, in the environment's units."""
 
     @property
     def reward_scale(self) -> float:
@@ -85,32 +100,45 @@ class DeepPolicy(Policy):
 
     def run_each(self, weights: Weights, observations: Observations, extra: np.ndarray | None = None) -> np.ndarray:
         """[members, rows, outputs]."""
-        rows, architecture = len(observations[0]), weights.architecture
-        if not weights.flat.is_cpu and rows * weights.members * architecture.cost < _HOST_MULTIPLICATIONS:
+        rows, template = len(observations[0]), weights.template
+        if not weights.flat.is_cpu and rows * weights.members * template.cost < _HOST_MULTIPLICATIONS:
             weights = weights.on_host()
-        kernels, on_host = weights.kernels, weights.kernels.library is np
-        floats = min(max(_PASS_FLOATS, 2 * architecture.size), _MOST_PASS_FLOATS) if on_host else _DEVICE_PASS_FLOATS
-        piece = floats // (weights.members * architecture.activations) or 1
+        on_host = weights.flat.is_cpu
+        floats = min(max(_PASS_FLOATS, 2 * template.size), _MOST_PASS_FLOATS) if on_host else _DEVICE_PASS_FLOATS
+        piece = floats // (weights.members * template.activations) or 1
         if rows > piece:
             pieces = [
                 self.run_each(weights, [array[part] for array in observations], None if extra is None else extra[part])
                 for part in (slice(start, start + piece) for start in range(0, rows, piece))
             ]
             return np.concatenate(pieces, axis=1)
+        run = self._run_fast if fast.knows(weights, weights.kernels) else self._run_modules
+        if not fits_float32(out := run(weights, observations, extra)):
+            raise Diverged("the agent's outputs are no longer finite")
+        return out
+
+    def _run_modules(self, weights: Weights, observations: Observations, extra: np.ndarray | None) -> np.ndarray:
+        device, move = weights.flat.device, weights.kernels.from_host
+        features = self.features.tensor(list(map(move, observations)))
+        with own_modes(device, gradients=False):
+            out = weights(
+                features, None if extra is None else torch.as_tensor(extra, dtype=torch.float32, device=device)
+            )
+        return out.cpu().numpy()
+
+    def _run_fast(self, weights: Weights, observations: Observations, extra: np.ndarray | None) -> np.ndarray:
         # A pass leaves the cache while it runs, so threads neither share buffers nor wait.
         with self._lock:
-            cached = self._passes.pop(key := (id(weights), rows), None)
-        forward = cached or Forward(weights, rows)
-        self.features.write(forward.input, observations if on_host else list(map(kernels.from_host, observations)))
+            cached = self._passes.pop(key := (id(weights), len(observations[0])), None)
+        forward = cached or fast.Forward(weights, key[1])
+        self.features.write(forward.input, observations)
         if extra is not None:
-            forward.extra[...] = kernels.from_host(extra)
-        out = kernels.to_host(forward()).copy()
+            forward.extra[...] = extra
+        out = forward().copy()
         with self._lock:
             self._passes[key] = forward
             while not cached and len(self._passes) > _CACHED_PASSES and _floats(self._passes) > _CACHED_FLOATS:
                 del self._passes[next(iter(self._passes))]
-        if not fits_float32(out):
-            raise Diverged("the agent's outputs are no longer finite")
         return out
 
     def snapshot(self) -> Self:

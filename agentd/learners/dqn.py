@@ -1,79 +1,21 @@
 """The DQN family: Q networks over discrete actions, and target networks copied from them."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from agentd.learners.actions import Choices, legal_only
-from agentd.learners.base import Appraisal, Arrays, Blueprint, Saved, numbered
-from agentd.learners.deep import DeepLearner, Findings, Plan
-from agentd.learners.deep_policy import DeepPolicy, architecture_for, averaged
-from agentd.learners.encoding import Encoding
-from agentd.learners.networks import Architecture, Weights
-from agentd.learners.optimisers import Optimiser
-from agentd.learners.passes import Backward, Forward
-from agentd.learners.sampling import Batch
-from agentd.learners.settings import DqnSettings
-from agentd.targets import ILLEGAL, Array, maximum
+from agentd.algorithms.blueprints import Blueprint
+from agentd.algorithms.settings import DqnSettings
+from agentd.learners.base import Saved
+from agentd.learners.deep import DeepLearner
+from agentd.learners.fast.dqn import FastDqnUpdate
+from agentd.learners.fast.slopes import SLOPES
+from agentd.learners.q_policy import QPolicy
+from agentd.learners.turns import Findings, Turn
+from agentd.replay.sampling import Batch
+from agentd.targets import legal
 from agentd_client.layout import Observations
-
-_TARGET = "target.q"
-
-
-class QPolicy(DeepPolicy):
-    codec_type, estimator = Choices, "q"
-    target: Weights | None = None
-    """Under alternation, the second estimator. It is replaced and never changed, so snapshots share it."""
-
-    @classmethod
-    def architectures(cls, blueprint: Blueprint, encoding: Encoding) -> dict[str, tuple[Architecture, int]]:
-        settings, choices = blueprint.settings, Choices(blueprint.action_space).count
-        return {"q": (architecture_for(encoding, settings, choices), blueprint.members)}
-
-    def greedy(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
-        return legal_only(self.run("q", observations), masks).argmax(1)
-
-    def act(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
-        return self.codec.to_environment(self.greedy(observations, masks))
-
-    def values(self, observations: Observations, actions: np.ndarray) -> np.ndarray:
-        chosen = self.run("q", observations)[np.arange(len(actions)), self.codec.from_environment(actions)]
-        return chosen / self.reward_scale
-
-    def appraise(self, observations: Observations, actions: np.ndarray, masks: np.ndarray | None) -> Appraisal:
-        rows, choices, scale = np.arange(len(actions)), self.codec.from_environment(actions), self.reward_scale
-        members = self.run_each(self.networks["q"], observations)[:, rows, choices]
-        values = averaged(members) / scale
-        if self.target is None:
-            return Appraisal(values, numbered("network", members / scale))
-        target = self.run_each(self.target, observations)[0] / scale
-        pessimistic, optimistic = target[rows, choices], legal_only(target, masks).max(1)
-        return Appraisal(values, {"online network": values, "target network": pessimistic}, optimistic - pessimistic)
-
-    def caught_up(self, live: Self) -> Self:
-        self.target = live.target
-        return super().caught_up(live)
-
-    def arrays(self) -> Arrays:
-        return {**super().arrays(), **(self.target.named(_TARGET) if self.target else {})}
-
-    def load(self, saved: Saved) -> None:
-        """A version need not hold the target network."""
-        online = self.networks["q"]
-        self.target = (
-            online.clone() if self.alternates and any(name in saved for name in online.named(_TARGET)) else None
-        )
-        super().load(saved)
-
-
-class _Member:
-    """One Q network's own passes and optimiser, so that its update leaves the others alone."""
-
-    def __init__(self, forward: Forward, optimiser: Optimiser) -> None:
-        self.forward, self.optimiser = forward, optimiser
-        self.backward = Backward(self.forward, self.optimiser.gradient)
 
 
 class DqnLearner(DeepLearner):
@@ -86,12 +28,14 @@ class DqnLearner(DeepLearner):
     def __init__(self, blueprint: Blueprint, device: torch.device) -> None:
         super().__init__(blueprint, device)
         self._online = online = self.policy.networks["q"]
+        rate = self.settings.learning_rate
+        # An optimiser for each member, so that its update leaves the others alone.
         self._members = [
-            _Member(self.forward(weights), self.optimiser(weights, self.settings.learning_rate))
-            for weights in map(online.member, range(blueprint.members))
+            self.add_optimiser(f"q{index or ''}", online.member(index), rate) for index in range(online.members)
         ]
-        self._next_online, self._next_target = self.forward(online), self.forward(self.targets["q"])
-        self._rows = self.kernels.from_host(np.arange(self.settings.batch_size))
+        self._improve = FastDqnUpdate(self, self._members) if self.is_fast else self._improve_by_autograd
+        if not self.is_fast:
+            self._next_online, self._next_target = self.judging(online), self.judging(self.targets["q"])
         self._share_target()
 
     @classmethod
@@ -99,6 +43,9 @@ class DqnLearner(DeepLearner):
         policy, learner = super().memory(blueprint)
         target = 0 if blueprint.rule.pessimistic is None else policy
         return policy + target, learner + target
+
+    def suits_fast_update(self) -> bool:
+        return self.policy.codec.branches == 1 and self.settings.loss in SLOPES
 
     def _share_target(self) -> None:
         if self.policy.alternates:
@@ -120,55 +67,40 @@ class DqnLearner(DeepLearner):
         settings, rows = self.settings, len(observations[0])
         progress = min(1.0, max(0, self.steps - settings.learning_starts) / settings.exploration_steps)
         epsilon = 1 + (settings.final_epsilon - 1) * progress
-        greedy = self.exploring.random(rows) >= epsilon
-        if (greedy_rows := np.count_nonzero(greedy)) == rows:
+        greedy = self.exploring.random(rows * policy.codec.branches) >= epsilon
+        if (greedy_picks := np.count_nonzero(greedy)) == len(greedy):
             return policy.act(observations, masks)
-        draws = self.exploring.random(rows)
-        if masks is None:
-            choices = (draws * policy.codec.count).astype(np.int64)
-        else:
-            choices = (masks.cumsum(1) > (draws * masks.sum(1))[:, None]).argmax(1)
-        if greedy_rows:
-            choices = np.where(greedy, policy.greedy(observations, masks), choices)
-        return policy.codec.to_environment(choices)
+        picks = policy.codec.random(self.exploring, rows, masks)
+        if greedy_picks:
+            picks = np.where(greedy, policy.greedy(observations, masks), picks)
+        return policy.codec.to_environment(picks)
 
     def next_part(self) -> tuple[int, bool]:
         return int(self.sampling.integers(len(self._members))) if len(self._members) > 1 else 0, False
 
-    def learn(self, batch: Batch, plan: Plan) -> Findings:
-        member, features = self._members[plan.member], self.policy.features
-        features.write(member.forward.input, batch.observations)
-        features.write(self._next_target.input, batch.next_observations)
-        taken = self._rows, batch.actions
+    def learn(self, batch: Batch, turn: Turn) -> Findings:
+        return self._improve(batch, turn)
 
-        def legal(values: Array, illegal: Array | None) -> Array:
-            return values if illegal is None else self.kernels.library.where(illegal, ILLEGAL, values)
+    def _improve_by_autograd(self, batch: Batch, turn: Turn) -> Findings:
+        member, features, choices = self._members[turn.member], self.policy.features, self.policy.codec
+        observations, next_observations = features.tensor(batch.observations), features.tensor(batch.next_observations)
+        values = member.weights(observations)
+        estimates = choices.chosen(values, torch.as_tensor(batch.actions))
 
-        def next_online() -> Array:
-            self._next_online.input[...] = self._next_target.input
-            return legal(self._next_online(), batch.next_illegal)
-
-        next_target = legal(self._next_target(), batch.next_illegal)
-        values = member.forward()[0]
-        estimates = values[taken]
-        if self.replay.regrets:
-            self.replay.regrets.revise(batch.rows, maximum(legal(values, batch.illegal)) - estimates)
-        slopes, findings = self.loss_slopes(batch, plan, estimates[None], next_target, next_online)
-        d_values = member.backward.d_output[0]
-        d_values[...] = 0
-        d_values[taken] = slopes[0]
-        member.backward()
-        member.optimiser.step()
+        with torch.no_grad():
+            targets, findings = self.td_targets(
+                batch,
+                turn,
+                self.array(estimates[0]),
+                self.array(self._next_target(next_observations)),
+                lambda: self.array(self._next_online(next_observations)),
+            )
+        if regrets := self.replay.regrets:
+            regrets.revise(batch.rows, choices.best(legal(self.array(values[0]), batch.illegal)) - findings.estimates)
+        member.minimise(self.td_loss(estimates, targets))
         return findings
 
     def after_update(self) -> None:
         if self.updates % self.settings.target_period == 0:
             self.targets["q"].copy_from(self._online)
             self._share_target()
-
-    def optimiser_arrays(self) -> dict[str, Tensor]:
-        return {
-            name: array
-            for index, member in enumerate(self._members)
-            for name, array in member.optimiser.named(f"optimiser.q{index or ''}").items()
-        }

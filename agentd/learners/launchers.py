@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from agentd.learners.kernels import FusedKernels, Kernels
-from agentd.learners.regrets import Regrets
-from agentd.learners.replay import Replay, ReplayShape
-from agentd.learners.sampling import Batch, DeviceDraws, DeviceSampler, Sampler
-from agentd.learners.settings import DeepSettings
+from agentd.algorithms.settings import DeepSettings
+from agentd.kernels import FusedKernels, Kernels
+from agentd.replay.regrets import Regrets
+from agentd.replay.sampling import Batch, DeviceDraws, DeviceSampler, Sampler
+from agentd.replay.storage import Replay, ReplayShape
+from agentd_client.errors import AgentError
 
 log = logging.getLogger(__name__)
 
@@ -38,9 +39,9 @@ class HostLauncher:
         """Surrounds calls of `run`. Only afterwards may the replay change, or their results be read."""
         return nullcontext()
 
-    def run(self, learn: Learn, plan: Hashable) -> Any:
-        """`learn(batch, plan)`. It must change only arrays, and what it does may depend only on those and the plan."""
-        return learn(self.sampler.sample(self.draws), plan)
+    def run(self, learn: Learn, turn: Hashable) -> Any:
+        """`learn(batch, turn)`. It must change only arrays, and what it does may depend only on those and the turn."""
+        return learn(self.sampler.sample(self.draws), turn)
 
 
 class EagerLauncher(HostLauncher):
@@ -59,14 +60,16 @@ class EagerLauncher(HostLauncher):
 
 
 class GraphLauncher(EagerLauncher):
-    """One graph for each plan. A burst has a stream to itself, so that learners overlap and acting never queues."""
+    """One graph for each turn. A burst has a stream to itself, so that learners overlap and acting never queues."""
 
     def __init__(self, shape: ReplayShape, settings: DeepSettings, kernels: Kernels, source: np.random.Generator):
-        super().__init__(shape, settings, FusedKernels(kernels.device), source)
+        fused = FusedKernels(kernels.device) if _triton_works(kernels.device) else kernels
+        super().__init__(shape, settings, fused, source)
         self._stream = torch.cuda.Stream(kernels.device)
         # The graphs may share their scratch memory, since only the last one's results are ever read.
         self._memory = torch.cuda.graph_pool_handle()
         self._graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, Any]] = {}
+        self._can_capture = True
 
     @contextmanager
     def bursting(self) -> Iterator[None]:
@@ -78,16 +81,23 @@ class GraphLauncher(EagerLauncher):
         finally:
             self._stream.synchronize()
 
-    def run(self, learn: Learn, plan: Hashable) -> Any:
-        if captured := self._graphs.get(plan):
+    def run(self, learn: Learn, turn: Hashable) -> Any:
+        if captured := self._graphs.get(turn):
             captured[0].replay()
             return captured[1]
         # A capture only records, and needs every kernel to have been loaded.
-        results = super().run(learn, plan)
-        self._graphs[plan] = self._capture(learn, plan)
+        results = super().run(learn, turn)
+        if self._can_capture:
+            try:
+                self._graphs[turn] = self._capture(learn, turn)
+            except (RuntimeError, AgentError) as error:
+                # Such as a module that reads a value back to the host. Its generator is left in the capture.
+                log.warning("this agent's update cannot be a CUDA graph, so it is several times slower: %s", error)
+                self._can_capture, self.draws = False, DeviceDraws(self.kernels.device)
+                self.draws.seed_from(self._source)
         return results
 
-    def _capture(self, learn: Learn, plan: Hashable) -> tuple[torch.cuda.CUDAGraph, Any]:
+    def _capture(self, learn: Learn, turn: Hashable) -> tuple[torch.cuda.CUDAGraph, Any]:
         graph = torch.cuda.CUDAGraph()
         graph.register_generator_state(self.draws.generator)
         # Torch deals streams from a pool for each priority, so no learner's work can land in this one.
@@ -95,7 +105,7 @@ class GraphLauncher(EagerLauncher):
             # Relaxed, or other threads' use of the GPU would spoil it.
             graph.capture_begin(self._memory, capture_error_mode="relaxed")
             try:
-                return graph, super().run(learn, plan)
+                return graph, super().run(learn, turn)
             finally:
                 graph.capture_end()
 
@@ -105,8 +115,7 @@ def launcher_for(
 ) -> HostLauncher:
     if kernels.library is np:
         return HostLauncher(shape, settings, kernels, source)
-    graphed = settings.cuda_graphs and _triton_works(kernels.device)
-    return (GraphLauncher if graphed else EagerLauncher)(shape, settings, kernels, source)
+    return (GraphLauncher if settings.cuda_graphs else EagerLauncher)(shape, settings, kernels, source)
 
 
 @cache
@@ -117,6 +126,6 @@ def _triton_works(device: torch.device) -> bool:
         with torch.cuda.device(device):
             FusedKernels(device).bind_product(out, operand, operand, None, False, False, False, rough=True)()
     except Exception as error:
-        log.warning("Triton cannot run here, so updates on %s are many times slower: %s", device, error)
+        log.warning("Triton cannot run here, so updates on %s are slower: %s", device, error)
         return False
     return True

@@ -62,7 +62,7 @@ class Metrics(Collector):
         yield GaugeMetricFamily("agentd_memory_charged_bytes", "Memory set aside for agents", registry.budget.used)
         yield GaugeMetricFamily("agentd_recent_episodes_bytes", "Memory of recorded episodes", registry.journal.size)
         agents = registry.loaded.copy().items()
-        work = {name: agent.work_done() for name, agent in agents if agent.design.learner_type and not agent.shipped}
+        work = {name: agent.work_done() for name, agent in agents if agent.kind.learner_type and not agent.shipped}
         for field, description in _COUNTERS.items():
             counter = CounterMetricFamily(f"agentd_{field}", description, labels=["agent"])
             for name, done in work.items():

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from agentd import targets
-from agentd.algorithms import ALGORITHMS
-from agentd.learners.rules import NextValues
-from agentd.learners.sampling import DeviceDraws
+from agentd.algorithms.rules import NextValues
+from agentd.algorithms.table import ALGORITHMS
+from agentd.replay.sampling import DeviceDraws
 
 # One transition, with reward 1 and discount 0.5. The online network prefers the action worth 2.
 Q_TARGET, Q_ONLINE = [[[2.0, 8.0, 4.0]]], [[[9.0, 1.0, 3.0]]]
@@ -34,6 +34,7 @@ def target_in(library, algorithm, *, estimate=0.0, updates=0, discount=0.5, rows
         member=0,
         subset=2,
         draws=np.random.default_rng(0) if library is np else DeviceDraws(torch.device("cpu")),
+        join=lambda values: values,
     )
     columns = (library.full((rows,), value) for value in (1.0, discount, estimate))
     return row.rule.targets(next_values, *columns, targets.optimistic_turn(updates, 2, 3))[0].mean().item()

@@ -5,9 +5,10 @@ import numpy as np
 import psutil
 import pytest
 
-from agentd.algorithms import ALGORITHMS, TABULAR
-from agentd.learners.base import Trail, Transitions
-from agentd.learners.replay import Replay, ReplayShape
+from agentd.algorithms.families import TABULAR
+from agentd.algorithms.table import ALGORITHMS
+from agentd.replay.storage import Replay, ReplayShape
+from agentd.replay.transitions import Trail, Transitions
 from agentd.simulation import Simulation
 from agentd_client.layout import Layout
 from benchmarks.memory import bytes_in_use

@@ -9,7 +9,7 @@ import pytest
 from gymnasium import spaces
 
 import agentd
-from agentd.learners.passes import Forward
+from agentd.networks.fast import Forward
 from benchmarks.peers import servers
 from clients.programs import load, require
 from support import Daemon

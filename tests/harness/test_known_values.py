@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import agentd
-from agentd.hosting import formats
+from agentd.store import formats
 from agentd_client import Stats
 from agentd_client.records import AgentSpec
 from harness.envs.environment import Environment

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 import agentd.cli
 import harness.cli
-from agentd.algorithms import ALGORITHMS
+from agentd.algorithms.table import ALGORITHMS
 from agentd.common.suggestions import nearest
 from agentd.common.values import count, means
 from agentd_client import InvalidInput

@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from agentd.algorithms.settings import TabularSettings
 from agentd.learners.tabular.compiling import inlined, unsigned
-from agentd.learners.tabular.settings import TabularSettings
 
 # V's n-th step size is (H + 1) / (H + n) (Jin et al. 2018). H is this many times the entry's own horizon.
 _HASTE = 2.0

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from agentd.learners.caching import cached
+from agentd.compiling import cached
 
 # Counting references to arrays would slow every step, and none of this code allocates.
 _OPTIONS = {"_nrt": False, "forceinline": True, "error_model": "numpy"}

@@ -8,12 +8,14 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import Space
 
-from agentd.learners.actions import Choices, legal_only
-from agentd.learners.base import Appraisal, Arrays, Blueprint, Learner, Policy, Saved, Transitions, copy_into, numbered
+from agentd.algorithms.blueprints import Blueprint
+from agentd.learners.base import Appraisal, Arrays, Learner, Policy, Saved, copy_into, numbered
 from agentd.learners.diagnostics import widen_value_bound, with_run_length
 from agentd.learners.tabular import steps
 from agentd.learners.tabular.averages import Averages
 from agentd.learners.tabular.steps import Method, Tables
+from agentd.networks.heads import Choices, legal_only
+from agentd.replay.transitions import Transitions
 from agentd_client.layout import FLOAT32_MAX, Layout, Observations
 
 _DIAGNOSTICS_WEIGHT = 0.001
@@ -25,7 +27,7 @@ class States:
     """Numbers the observations of a space whose parts are all Discrete or MultiDiscrete."""
 
     def __init__(self, space: Space) -> None:
-        self._parts = [Choices(part.space) for part in Layout(space).parts]
+        self._parts = [Choices(part) for part in Layout(space).parts]
         # The cap is far past any memory, and keeps the size within what a message can state.
         self.count = min(math.prod(part.count for part in self._parts), 2**80)
 
@@ -40,7 +42,7 @@ class TablePolicy(Policy):
     """The mean of the learner's tables."""
 
     def __init__(self, blueprint: Blueprint, device: object) -> None:
-        self.states, self.codec = States(blueprint.observation_space), Choices(blueprint.action_space)
+        self.states, self.codec = States(blueprint.observation_space), Choices.of(blueprint.action_space)
         self.table = np.zeros((self.states.count, self.codec.count))
         # What each value rests on, so that an exported one can learn on: a table's tries, their mean reward, and
         # how many of them did not terminate.
@@ -115,7 +117,7 @@ class TabularLearner(Learner):
 
     @classmethod
     def memory(cls, blueprint: Blueprint) -> tuple[int, int]:
-        states, actions = States(blueprint.observation_space).count, Choices(blueprint.action_space).count
+        states, actions = States(blueprint.observation_space).count, Choices.of(blueprint.action_space).count
         policy = 8 * states * actions * (4 + blueprint.members * (blueprint.members > 1))
         evidence, shape = 24 * states * actions, (states, blueprint.members, actions)
         live = Tables.size(*shape) + Averages.size(*shape) * blueprint.settings.averaging + evidence

@@ -6,12 +6,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from agentd import targets
-from agentd.learners.rules import Rule
+from agentd.algorithms.rules import Rule
+from agentd.algorithms.settings import TabularSettings
+from agentd.learners.tabular import rules
 from agentd.learners.tabular.averages import Averages, fence, record, value_of
 from agentd.learners.tabular.compiling import compiled, inlined, unsigned
 from agentd.learners.tabular.draws import below, below_sigmoid, uniform
 from agentd.learners.tabular.rules import Lookahead, argmax, total, value_by
-from agentd.learners.tabular.settings import TabularSettings
 
 _optimistic_turn, _next_subsets = inlined(targets.optimistic_turn), inlined(targets.next_subsets)
 
@@ -48,10 +49,10 @@ class Method(NamedTuple):
 
     @classmethod
     def of(cls, rule: Rule, settings: TabularSettings) -> Self:
-        pessimistic = _NONE if rule.pessimistic is None else rule.pessimistic
+        pessimistic = _NONE if rule.pessimistic is None else getattr(rules, rule.pessimistic)
         plain = {name: cls.__annotations__[name](value) for name, value in settings if name in cls._fields}
         flags = rule.adaptive, rule.adapts_subset, settings.clock == "visits", settings.initial_deviation == 0
-        return cls(rule.value, pessimistic, *flags, _decay(settings.rate_exponent), **plain)
+        return cls(getattr(rules, rule.value), pessimistic, *flags, _decay(settings.rate_exponent), **plain)
 
 
 @lru_cache(maxsize=4)

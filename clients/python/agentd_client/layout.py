@@ -210,32 +210,49 @@ def _pick(space: Space, value: Any, field: str) -> Iterator[Any]:
         yield value
 
 
+def _joined(parts: list[Part]) -> Part:
+    """A space for the parts' numbers in one row, unless they are a whole space already."""
+    if not parts[0].path:
+        return parts[0]
+    if any(part.is_box for part in parts):
+        low, high = (np.concatenate([np.ravel(part.bounds[end]) for part in parts], dtype=float) for end in (0, 1))
+        return Part.of(spaces.Box(low, high, dtype=np.float64))
+    counts, starts = zip(*((part.counts.ravel(), part.starts.ravel()) for part in parts), strict=True)
+    return Part.of(spaces.MultiDiscrete(np.concatenate(counts), start=np.concatenate(starts)))
+
+
 class ActionLayout:
-    """An action space, with the checks for actions and masks."""
+    """An action space, with the checks for actions and masks.
+
+    Between a client and its host, a Dict or Tuple action is one row of numbers: its parts, flattened, in order.
+    """
 
     def __init__(self, space: Space) -> None:
-        if not isinstance(space, _LEAVES):
-            raise InvalidInput(
-                f"a {type(space).__name__} action space is not supported; "
-                "use a bounded Box, Discrete, MultiDiscrete or MultiBinary"
-            )
-        self.part = part = Layout(space).parts[0]
-        self.choices = 0
-        if isinstance(space, spaces.Box):
-            if not all((np.abs(bound.astype(np.float64)) < FLOAT32_MAX).all() for bound in part.bounds):
-                raise InvalidInput(f"the action space {space} is unbounded; give it finite bounds")
-            if part.size > limits.ACTION_CONTROLS:
-                raise LimitExceeded(f"a Box action may have at most {limits.ACTION_CONTROLS:,} elements")
-        elif part.size > 32 or part.combinations > limits.ACTION_CHOICES:
-            raise LimitExceeded(f"an action may have at most {limits.ACTION_CHOICES:,} combinations of 32 parts")
-        else:
-            self.choices = part.combinations
+        self.layout = Layout(space)
+        parts = self.layout.parts
+        self.part = _joined(parts)
+        """The whole action."""
+        boxes, others = [part for part in parts if part.is_box], [part for part in parts if not part.is_box]
+        self.controls, self.discrete = _joined(boxes) if boxes else None, _joined(others) if others else None
+        self.is_control = np.concatenate([np.full(part.size, part.is_box) for part in parts])
+        if not all((np.abs(bound.astype(np.float64)) < FLOAT32_MAX).all() for box in boxes for bound in box.bounds):
+            raise InvalidInput(f"the action space {space} is unbounded; give it finite bounds")
+        if self.part.size > limits.ACTION_CONTROLS:
+            raise LimitExceeded(f"an action may have at most {limits.ACTION_CONTROLS:,} elements")
+        self.is_branched, self.choices = False, 0
+        """`choices` is the length of a mask: a flag for each combination or, if branched, each dimension's flags."""
+        if part := self.discrete:
+            self.is_branched = part.size > 32 or part.combinations > limits.ACTION_CHOICES
+            self.choices = sum(part.counts.ravel().tolist()) if self.is_branched else part.combinations
+            if self.is_branched and part.size * int(part.counts.max()) > limits.ACTION_CHOICES:
+                most = f"{limits.ACTION_CHOICES:,}"
+                raise LimitExceeded(f"an action's dimensions times the most choices in one may be at most {most}")
 
     def check(self, actions: Any, rows: int, field: str = "action") -> np.ndarray:
         array = self.part.check(actions, field)
         if len(array) != rows:
             raise InvalidInput(f"there are {len(array)} of {field} for {rows} observations")
-        if not self.choices:
+        if self.controls:
             low, high = (bound.astype(np.float64) for bound in self.part.bounds)
             slack = 1e-5 * (high - low)
             if ((array < low - slack) | (array > high + slack)).any():

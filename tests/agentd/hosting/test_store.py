@@ -11,7 +11,7 @@ import torch
 from safetensors.numpy import load_file
 
 import agentd
-from agentd.learners.passes import Forward
+from agentd.networks.fast import Forward
 from agentd_client import AgentError, Damaged, LimitExceeded
 from support import LINE, SMALL, TWO, feed, fingerprint, saved_arrays, tree
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import agentd
-from agentd.hosting.migrations import tabular
+from agentd.store.migrations import tabular
 from agentd_client import Episode
 
 RELEASED = Path(__file__).parents[2] / "fixtures" / "format-1-tables"

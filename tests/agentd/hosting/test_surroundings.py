@@ -11,14 +11,14 @@ from numba import config
 
 import agentd
 from agentd.hosting.resources import choose_device
+from agentd.interop.sb3.policies import Mlp
 from agentd.learners import caching
-from agentd.learners.imported import Mlp
 from agentd_client import InvalidInput
 from support import LINE, PUSH, SMALL, TWO, feed
 
 SOURCE = """
 from pathlib import Path
-from agentd.learners.caching import cached
+from agentd.compiling import cached
 
 @cached([Path(__file__).with_name("called.txt")])
 def double(x):

@@ -9,8 +9,9 @@ import torch
 from gymnasium import spaces
 from numba import njit
 
-from agentd import algorithms, targets
-from agentd.learners.rules import NextValues
+from agentd import targets
+from agentd.algorithms.blueprints import resolve
+from agentd.algorithms.rules import NextValues
 from agentd.learners.tabular import rules
 from agentd.learners.tabular.draws import below_sigmoid
 from agentd_client.records import AgentSpec
@@ -21,7 +22,7 @@ THREE_TABLES = [*TWO_TABLES, [3.0, 2.0, 7.0]]
 
 def blueprint(name, **settings):
     space = spaces.Discrete(3)
-    return algorithms.resolve(AgentSpec(name, space, space, settings=settings))[2]
+    return resolve(AgentSpec(name, space, space, settings=settings))[2]
 
 
 @njit
@@ -39,7 +40,7 @@ def tabular(rule, values, previous=None, member=0, **given):
     built, values = blueprint({"max": "q", "double": "double-q"}.get(rule, f"{rule}-q"), **given), np.array(values)
     previous, settings = values if previous is None else np.array(previous), built.settings
     knobs = settings.subset, np.ones(1, np.uint64), settings.tau, settings.beta, settings.c
-    return _apply(built.rule.value, values, previous, member, *knobs)
+    return _apply(getattr(rules, built.rule.value), values, previous, member, *knobs)
 
 
 def deep(rule, values, previous=None, member=0, library=np, **given):
@@ -51,7 +52,9 @@ def deep(rule, values, previous=None, member=0, library=np, **given):
     elif previous is not None:
         target = library.asarray(np.array(previous)).swapaxes(0, 1)
     settings = built.settings
-    next_values = NextValues(target, lambda: online, settings, member, settings.subset, np.random.default_rng(0))
+    next_values = NextValues(
+        target, lambda: online, settings, member, settings.subset, np.random.default_rng(0), lambda v: v
+    )
     return np.asarray(built.rule.value(next_values))
 
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import agentd
-from agentd.algorithms import ALGORITHMS, TABULAR
+from agentd.algorithms.families import TABULAR
+from agentd.algorithms.table import ALGORITHMS
 from agentd_client import InvalidInput
 from support import LINE, PUSH, TWO, feed, fingerprint, saved_arrays
 

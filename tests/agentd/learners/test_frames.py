@@ -6,11 +6,11 @@ import torch
 from gymnasium import spaces
 
 import agentd
-from agentd.algorithms import resolve
-from agentd.learners.base import Trail, Transitions
-from agentd.learners.kernels import HOST, Kernels
-from agentd.learners.replay import Replay, ReplayShape
-from agentd.learners.sampling import DeviceDraws, DeviceSampler, Sampler
+from agentd.algorithms.blueprints import resolve
+from agentd.kernels import HOST, Kernels
+from agentd.replay.sampling import DeviceDraws, DeviceSampler, Sampler
+from agentd.replay.storage import Replay, ReplayShape
+from agentd.replay.transitions import Trail, Transitions
 from agentd_client.layout import Layout
 from agentd_client.records import AgentSpec, Episode
 from support import TWO, saved_arrays

@@ -1,13 +1,14 @@
-"""The Triton kernels index raw memory, so hold them to the portable ones on awkward sizes."""
+"""The Triton kernels index raw memory, so hold them to torch on awkward sizes."""
 
 import itertools
 
 import pytest
 import torch
 
-from agentd.learners.kernels import FusedKernels, Kernels
-from agentd.learners.networks import Architecture, Convolution, Weights
-from agentd.learners.passes import Backward, Forward
+from agentd.kernels import FusedKernels
+from agentd.networks.fast import Backward, Forward
+from agentd.networks.layers import Architecture, Stack
+from agentd.networks.weights import Template, Weights
 
 pytestmark = pytest.mark.gpu
 DEVICE = torch.device("cuda")
@@ -27,23 +28,18 @@ def test_products_are_near_exact_and_stay_in_bounds(sizes, rough, tolerance):
         assert whole.isnan().sum() == whole.numel() - out.numel()
 
 
-@pytest.mark.parametrize(
-    ("architecture", "rows"),
-    [
-        (Architecture((5,), (), (1, 300, 2100), 2, True, 3), 7),
-        (Architecture((6, 7, 2), (Convolution(16, 3, 1),), (33,), 1, True, norm_by_position=True), 300),
-        (Architecture((6, 7, 2), (Convolution(16, 3, 1),), (33,), 1, True), 1),
-    ],
-)
-def test_normalised_passes_match(architecture, rows):
-    found = []
-    for kernels in (Kernels(DEVICE), FusedKernels(DEVICE)):
-        generator, weights = torch.Generator(DEVICE).manual_seed(0), Weights.zeros(architecture, 3, DEVICE)
-        weights.flat.normal_(0, 0.3, generator=generator)
-        forward, gradient = Forward(weights, rows, kernels=kernels), weights.zeros_like()
-        backward = Backward(forward, gradient)
-        forward.input.normal_(generator=generator), backward.d_output.normal_(generator=generator)
-        forward(), backward()
-        found.append((forward.output, gradient.flat))
-    for portable, fused in zip(*found, strict=True):
-        assert (fused - portable).norm() < 1e-3 * portable.norm()
+@pytest.mark.parametrize(("hidden", "rows"), [((1, 300, 2100), 7), ((33,), 300), ((33,), 1)])
+def test_normalised_passes_match_the_module(hidden, rows):
+    generator = torch.Generator(DEVICE).manual_seed(0)
+    weights = Weights.zeros(Template(lambda: Stack(Architecture((5,), (), hidden, 2, True)), 5), 3, DEVICE)
+    weights.flat.normal_(0, 0.3, generator=generator)
+    forward, gradient = Forward(weights, rows, kernels=FusedKernels(DEVICE)), weights.zeros_like()
+    backward = Backward(forward, gradient)
+    forward.input.normal_(generator=generator), backward.d_output.normal_(generator=generator)
+    forward(), backward()
+    expected = weights(forward.input)
+    expected.backward(backward.d_output)
+    assert (forward.output - expected).norm() < 1e-3 * expected.norm()
+    found = torch.cat([array.flatten() for array in gradient.parameters.values()])
+    slopes = torch.cat([m.get_parameter(name).grad.flatten() for name in gradient.parameters for m in weights.modules])
+    assert (found - slopes).norm() < 1e-3 * slopes.norm()

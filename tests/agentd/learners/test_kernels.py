@@ -6,8 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentd.learners.kernels import compiled, fixed_point, portable, products
-from agentd.learners.kernels.vectors import HAS_FIXED_POINT
+from agentd.kernels import compiled, fixed_point, products
+from agentd.kernels.vectors import HAS_FIXED_POINT
 
 SIZES = st.sampled_from([1, 2, 5, 6, 7, 8, 9, 15, 16, 17, 33, 64, 127, 128, 129, 192, 300])
 DENSITIES = st.sampled_from([0, 0.3, 1])
@@ -66,11 +66,12 @@ def test_fixed_point_holds_the_largest_sums_and_passes_nan_on():
 def test_the_convolution_matches_torch(rows, height, width, channels, density):
     images, weight = normal(rows, height, width, channels, density=density), normal(3, 3, channels, 16)
     bias, d_out = normal(16), normal(rows, height - 2, width - 2, 16)
-    out, d_weight = torch.empty(1, *d_out.shape), torch.empty(1, *weight.shape)
-    tensors = [torch.from_numpy(array)[None] for array in (d_out, images, weight, bias)]
-    portable.convolve(out, *tensors[1:], 1, True)
-    portable.convolve_gradient(d_weight, None, *tensors[:3], 1)
-    found = guarded(compiled.convolve, d_out.shape, images, weight, bias, 1, True)
-    np.testing.assert_allclose(found, out[0], atol=2e-4)
-    found = guarded(compiled.convolve_gradient, weight.shape, None, d_out, images, weight, 1)
-    np.testing.assert_allclose(found, d_weight[0], atol=2e-4)
+    filters = torch.from_numpy(weight).requires_grad_()
+    planes, kernel = torch.from_numpy(images).permute(0, 3, 1, 2), filters.permute(3, 2, 0, 1)
+    out = torch.conv2d(planes, kernel, torch.from_numpy(bias)).permute(0, 2, 3, 1)
+    out.backward(torch.from_numpy(d_out))
+    flat = weight.reshape(-1, 16)
+    found = guarded(compiled.convolve, d_out.shape, images, flat, bias, True)
+    np.testing.assert_allclose(found, out.detach().relu(), atol=2e-4)
+    found = guarded(compiled.convolve_gradient, flat.shape, d_out, images)
+    np.testing.assert_allclose(found, filters.grad.flatten(0, 2), atol=2e-4)

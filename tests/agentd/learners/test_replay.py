@@ -7,11 +7,11 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentd.learners.base import Trail, Transitions
-from agentd.learners.kernels import HOST, Kernels
-from agentd.learners.regrets import Regrets
-from agentd.learners.replay import Replay, ReplayShape
-from agentd.learners.sampling import DeviceDraws, DeviceSampler, Sampler
+from agentd.kernels import HOST, Kernels
+from agentd.replay.regrets import Regrets
+from agentd.replay.sampling import DeviceDraws, DeviceSampler, Sampler
+from agentd.replay.storage import Replay, ReplayShape
+from agentd.replay.transitions import Trail, Transitions
 from agentd_client.layout import Layout
 
 SPACE = spaces.Tuple([spaces.Box(0, 1e6, (1,)), spaces.MultiBinary(11)])

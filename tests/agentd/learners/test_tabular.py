@@ -4,8 +4,10 @@ import pytest
 from gymnasium.spaces import Discrete, MultiDiscrete, Tuple
 
 import agentd
-from agentd.algorithms import ALGORITHMS, TABULAR, resolve
-from agentd.learners.base import Trail, Transitions
+from agentd.algorithms.blueprints import resolve
+from agentd.algorithms.families import TABULAR
+from agentd.algorithms.table import ALGORITHMS
+from agentd.replay.transitions import Trail, Transitions
 from agentd.simulation import Simulation
 from agentd_client import InvalidInput, LimitExceeded
 from agentd_client.records import AgentSpec, Episode

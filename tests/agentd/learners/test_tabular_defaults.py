@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Discrete
 
-from agentd.algorithms import ALGORITHMS, TABULAR
+from agentd.algorithms.families import TABULAR
+from agentd.algorithms.table import ALGORITHMS
 from agentd.simulation import Simulation
 from agentd_client.records import Episode
 from harness.envs.tabular import Bandit, Gridworld

@@ -1,4 +1,4 @@
-"""Holds each hand-written update to the same update in plain autograd, with torch's own layers and optimisers."""
+"""Holds each update, compiled and by autograd, to the same one written out with torch's own layers and optimisers."""
 
 import copy
 
@@ -8,26 +8,26 @@ import torch
 from gymnasium import spaces
 from torch.nn import functional
 
-from agentd import algorithms
-from agentd.learners.base import Trail, Transitions
-from agentd.learners.encoding import Encoding
-from agentd.learners.features import Features
-from agentd.learners.kernels import Kernels
-from agentd.learners.kernels.vectors import HAS_FIXED_POINT
-from agentd.learners.networks import Architecture, Weights
-from agentd.learners.passes import Backward, Forward
-from agentd.learners.sampling import DeviceDraws
+import agentd
+from agentd.algorithms.blueprints import resolve
+from agentd.kernels import Kernels
+from agentd.kernels.vectors import HAS_FIXED_POINT
+from agentd.networks.encoding import Encoding
+from agentd.networks.features import Features
+from agentd.replay.sampling import DeviceDraws
+from agentd.replay.transitions import Trail, Transitions
 from agentd_client.records import AgentSpec
+from support import PUSH, TWO, feed, saved_arrays
 
 VECTOR, GRID = spaces.Box(-1, 1, (5,)), spaces.Box(0, 1, (6, 6, 4), bool)
 IMAGE = spaces.Box(0, 255, (44, 44, 2), np.uint8)
-DEVICES = ["compiled", "portable", *(pytest.param(name, marks=pytest.mark.gpu) for name in ("eager", "graphs"))]
+DEVICES = ["compiled", "autograd", *(pytest.param(name, marks=pytest.mark.gpu) for name in ("eager", "graphs"))]
 
 
 class Reference:
     def __init__(self, weights):
-        self.layers = weights.architecture.layers
-        self.arrays = {name: array.cpu().clone().requires_grad_() for name, array in weights.arrays.items()}
+        self.layers = weights.template.architecture.layers
+        self.arrays = {name: array.cpu().clone().requires_grad_() for name, array in weights.parameters.items()}
         self.members = weights.members
 
     def __call__(self, inputs, extra=None):
@@ -71,21 +71,19 @@ class Reference:
 
     def check(self, weights):
         for name, array in self.arrays.items():
-            torch.testing.assert_close(weights.arrays[name].cpu(), array.detach(), rtol=1e-3, atol=3e-6)
+            torch.testing.assert_close(weights.parameters[name].cpu(), array.detach(), rtol=1e-3, atol=3e-6)
 
 
 @pytest.fixture(params=DEVICES)
-def make_learner(request, monkeypatch):
-    if request.param == "portable":
-        monkeypatch.setattr("agentd.learners.kernels.HOST", Kernels(torch.device("cpu")))
+def make_learner(request):
     on_gpu = request.param in ("eager", "graphs")
 
     def make(algorithm, recipe, observations, actions, **settings):
         # Adam's usual epsilon would blow rounding errors in tiny gradients up to whole steps.
         settings |= {"hidden": [64, 20], "batch_size": 19, "final_rate_fraction": 1, "optimiser_epsilon": 1e-3}
         settings |= {"normalise_observations": False, "replay_size": 50, "cuda_graphs": request.param == "graphs"}
-        settings |= {"precision": "float32"}
-        _, kind, blueprint = algorithms.resolve(AgentSpec(algorithm, observations, actions, 1, recipe, settings))
+        settings |= {"precision": "float32", "accelerate": request.param != "autograd"}
+        _, kind, blueprint = resolve(AgentSpec(algorithm, observations, actions, 1, recipe, settings))
         learner = kind(blueprint, torch.device("cuda" if on_gpu else "cpu"))
         observations.seed(0), actions.seed(0)
         before, after, taken = (np.array([s.sample() for _ in range(50)]) for s in (*[observations] * 2, actions))
@@ -123,21 +121,27 @@ def choose(algorithm, high, low, estimate, update, settings, random):
     return low if algorithm in ("ddqn", "td3") else high
 
 
-@pytest.mark.skipif(not HAS_FIXED_POINT, reason="mixed precision needs AVX2")
-@pytest.mark.parametrize("layer_norm", [False, True])
-def test_a_rough_pass_finds_nearly_the_same_gradient(layer_norm):
-    random = np.random.default_rng(0)
-    weights = Weights.zeros(Architecture((40,), (), (256, 128), 2, layer_norm), 1, torch.device("cpu"))
-    weights.initialise(random)
-    inputs, slopes, gradients = random.normal(size=(64, 40)), random.normal(size=(64, 2)), []
-    for rough in (False, True):
-        gradients.append(weights.zeros_like())
-        forward = Forward(weights, 64, rough)
-        backward = Backward(forward, gradients[-1])
-        forward.input[...], backward.d_output[...] = inputs, slopes
-        forward(), backward()
-    # Most of the gap comes from the few units that rounding moves across the ReLU's bend.
-    assert 0.998 < torch.cosine_similarity(gradients[0].flat, gradients[1].flat).item() < 1
+@pytest.mark.parametrize(("precision", "least_gap", "most_gap"), [("float32", 0, 1e-4), ("mixed", 1e-4, 0.06)])
+@pytest.mark.parametrize("recipe", ["tuned", "paper"])
+@pytest.mark.parametrize("algorithm", ["adaadqn", "ebql-dqn", "adaaddpg", "td3"])
+def test_whole_compiled_updates_move_the_weights_as_autograd_does(
+    tmp_path, algorithm, recipe, precision, least_gap, most_gap
+):
+    """With layers wide enough for 16-bit products, which differ most where rounding moves a unit across its bend."""
+    settings = {"hidden": [128, 128], "batch_size": 64, "learning_starts": 30, "updates_per_step": 1, "n_step": 1}
+    settings |= {"optimiser": "adam", "optimiser_epsilon": 1e-2, "precision": precision, "reward_scale": 1}
+    moves = []
+    with agentd.embedded(tmp_path, device="cpu") as host:
+        for accelerate in (True, False):
+            both = VECTOR, TWO if "dqn" in algorithm else PUSH
+            given = settings | {"accelerate": accelerate}
+            agent = host.create(str(accelerate), algorithm, *both, recipe=recipe, settings=given)
+            before = saved_arrays(tmp_path, agent, "policy")
+            feed(agent, 4)
+            after = saved_arrays(tmp_path, agent, "policy")
+            moves.append(np.concatenate([(after[key] - before[key]).ravel() for key in after if "features" not in key]))
+    gap = np.linalg.norm(moves[0] - moves[1]) / np.linalg.norm(moves[1])
+    assert least_gap * HAS_FIXED_POINT <= gap < most_gap
 
 
 @pytest.mark.parametrize(
@@ -190,6 +194,8 @@ def test_actor_critic_update(make_learner, algorithm, recipe, observations):
     for update in range(6):
         now, actions, rewards, discounts, then, random = next_batch(learner)
         estimates = critics(now, gain * actions)[..., 0]
+        learner.update()
+        tolerance = on_cpu(learner.replay.regrets.tolerance) if learner.replay.regrets else 0
         with torch.no_grad():
             noise = on_cpu(random.standard_normal(actions.shape, np.float32)) * deviation
             next_actions = (slow_actor if recipe == "paper" else actor)(then)[0].tanh() + noise.clamp(-0.5, 0.5)
@@ -205,7 +211,7 @@ def test_actor_critic_update(make_learner, algorithm, recipe, observations):
                 chosen = chosen + ((chosen + noise.clamp(-0.5, 0.5)).clamp(-1, 1) - chosen).detach()
             judged = critics(now, gain * chosen)
             penalty = settings.saturation_penalty * (outputs.abs() - 1.5).relu().square().sum(1).mean()
-            leads = (estimates.mean(0) - judged.mean(0)[:, 0]).detach().relu()
+            leads = (estimates.mean(0) - judged.mean(0)[:, 0] - tolerance).detach().relu()
             # Its slope is the lead times the distance to the stored action, however flat tanh has become.
             penalty += (
                 settings.imitation * (leads[:, None] * (outputs.tanh() - actions).detach() * outputs).sum(1).mean()
@@ -213,7 +219,6 @@ def test_actor_critic_update(make_learner, algorithm, recipe, observations):
             actor.descend(actor_optimiser, penalty - (judged[0] if algorithm == "td3" else judged).mean(), settings)
             slow_actor.move_towards(actor, 0.2)
             slow_critics.move_towards(critics, 0.2)
-        learner.update()
         actor.check(networks["actor"])
         critics.check(networks["critics"])
         slow_critics.check(learner.targets["critics"])

@@ -10,7 +10,7 @@ import safetensors.numpy
 from gymnasium import spaces
 
 import agentd
-from agentd.hosting import formats
+from agentd.store import formats
 from agentd_client import InvalidInput, LimitExceeded, messages, tensors
 from agentd_client.records import AgentSpec
 from agentd_client.v1 import agentd_pb2 as pb

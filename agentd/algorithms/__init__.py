@@ -1,0 +1,1 @@
+"""The table of algorithms: target rules, settings and recipes."""

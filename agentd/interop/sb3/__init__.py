@@ -1,0 +1,1 @@
+"""Reading Stable-Baselines3 models, and running them."""

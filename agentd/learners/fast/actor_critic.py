@@ -1,0 +1,73 @@
+"""`ActorCriticLearner.learn` for a deterministic actor and Box actions, with its gradients written out."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+from agentd.learners.deep import DeepLearner
+from agentd.learners.fast.slopes import slopes
+from agentd.learners.losses import SATURATED
+from agentd.learners.optimisers import Optimiser
+from agentd.learners.turns import Findings, Turn
+from agentd.networks.fast import Backward, Forward
+from agentd.replay.sampling import Batch
+from agentd.targets import Array
+
+
+class FastActorCriticUpdate:
+    def __init__(
+        self, learner: DeepLearner, actor: Optimiser, critics: Optimiser, smoothed: Callable[[Array], Array]
+    ) -> None:
+        self._learner, self._actor_optimiser, self._critic_optimiser, self._smoothed = learner, actor, critics, smoothed
+        self._next_actor = learner.fast_pass(learner.targets.get("actor", actor.weights))
+        self._next_critics = learner.fast_pass(learner.targets["critics"])
+        self._actor, self._critics = learner.fast_pass(actor.weights), learner.fast_pass(critics.weights)
+        self._actor_backward = Backward(self._actor, actor.gradient)
+        self._critics_backward = Backward(self._critics, critics.gradient)
+        self._judges = learner.fast_pass(critics.weights.member(0)) if learner.rule.climbs == "first" else self._critics
+        self._judges_backward = Backward(self._judges, None)
+        self._judges_backward.d_output[...] = -1 / (learner.settings.batch_size * self._judges.weights.members)
+
+    def __call__(self, batch: Batch, turn: Turn) -> Findings:
+        learner, gain = self._learner, self._learner.settings.action_gain
+        features, library = learner.policy.features, learner.kernels.library
+        features.write(self._next_actor.input, batch.next_observations)
+        self._next_critics.input[...] = self._next_actor.input
+        library.multiply(self._smoothed(library.tanh(self._next_actor()[0])), gain, out=self._next_critics.extra)
+
+        features.write(self._critics.input, batch.observations)
+        library.multiply(batch.actions, gain, out=self._critics.extra)
+        estimates = self._critics()[..., 0]
+        mean = estimates.sum(0) / len(estimates)
+        targets, findings = learner.td_targets(batch, turn, mean, self._next_critics(), self._next_online_values)
+        self._critics_backward.d_output[..., 0] = slopes(learner.settings.loss, estimates, targets)
+        self._critics_backward()
+        self._critic_optimiser.step()
+        if turn.moves_actor:
+            judges = self._judges.weights.members
+            self._improve_actor(batch, self._critics.input, estimates[:judges].sum(0) / judges)
+        return findings
+
+    @cached_property
+    def _next_online(self) -> Forward:
+        """Only users' rules ask for it."""
+        return self._learner.fast_pass(self._critic_optimiser.weights)
+
+    def _next_online_values(self) -> Array:
+        self._next_online.input[...], self._next_online.extra[...] = self._next_critics.input, self._next_critics.extra
+        return self._next_online()
+
+    def _improve_actor(self, batch: Batch, features: Array, stored_values: Array) -> None:
+        learner, settings = self._learner, self._learner.settings
+        self._actor.input[...] = self._judges.input[...] = features
+        outputs = self._actor()[0]
+        actions = learner.kernels.library.tanh(outputs)
+        self._judges.extra[...] = settings.action_gain * (self._smoothed(actions) if settings.wary_actor else actions)
+        regrets = self._judges()[..., 0].sum(0) / self._judges.weights.members - stored_values
+        leads = learner.revise_regrets(batch, regrets)
+        self._judges_backward()
+        climb = self._judges_backward.d_extra.sum(0) * (settings.action_gain * (1 - actions * actions))
+        pull = (settings.imitation * leads)[:, None] * (actions - batch.actions)
+        restraint = 2 * settings.saturation_penalty * (outputs - outputs.clip(-SATURATED, SATURATED))
+        self._actor_backward.d_output[0] = climb + (pull + restraint) / len(outputs)
+        self._actor_backward()
+        self._actor_optimiser.step()

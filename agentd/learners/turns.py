@@ -1,0 +1,24 @@
+"""What goes into one update of a deep learner, besides its batch, and what comes out."""
+
+from typing import NamedTuple
+
+from agentd.targets import Array
+
+
+class Turn(NamedTuple):
+    """All that the host decides about one update."""
+
+    member: int
+    """The one Q network that it trains."""
+    moves_actor: bool
+    is_optimistic: bool
+    """Under fixed alternation."""
+    subset: int
+    has_masks: bool
+
+
+class Findings(NamedTuple):
+    """What an update saw of each transition."""
+
+    estimates: Array
+    optimistic: Array | None

@@ -1,5 +1,0 @@
-"""Policies as ONNX models. Importing this brings in onnx, so hosts do it only when asked for one."""
-
-from agentd.onnx_export.policies import to_onnx
-
-__all__ = ["to_onnx"]

@@ -1,0 +1,1 @@
+"""Stored transitions, and the batches of multi-step returns that are drawn from them."""

@@ -1,0 +1,1 @@
+"""Agents on disk: numbered versions, their file formats, and migrations from older ones."""
