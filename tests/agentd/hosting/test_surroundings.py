@@ -10,9 +10,9 @@ from gymnasium import spaces
 from numba import config
 
 import agentd
+from agentd import compiling
 from agentd.hosting.resources import choose_device
 from agentd.interop.sb3.policies import Mlp
-from agentd.learners import caching
 from agentd_client import InvalidInput
 from support import LINE, PUSH, SMALL, TWO, feed
 
@@ -35,7 +35,7 @@ def load(tmp_path, monkeypatch):
     monkeypatch.setattr(config, "CACHE_DIR", "")
 
     def from_cache():
-        caching._remove_broken_files.cache_clear()
+        compiling._remove_broken_files.cache_clear()
         double = importlib.import_module("doubling").double
         assert double(2) == 4
         del sys.modules["doubling"]
