@@ -18,7 +18,7 @@ from agentd.hosting.kinds import kind_of, lacking
 from agentd.hosting.pacing import Background, Lockstep
 from agentd.hosting.resources import Budget
 from agentd.hosting.returns import Returns
-from agentd.hosting.pacing import Training
+from agentd.hosting.training import Training
 from agentd.learners.base import Policy
 from agentd.store.catalogue import Catalogue
 from agentd.store.reading import POLICY, Unsupported

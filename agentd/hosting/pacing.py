@@ -11,7 +11,7 @@ import numpy as np
 
 from agentd.hosting.failures import typed
 from agentd.hosting.returns import Outcomes
-from agentd.hosting.pacing import Training
+from agentd.hosting.training import Training
 from agentd.learners.base import Policy
 from agentd.networks.fast import between_kernels
 from agentd.replay.transitions import Transitions

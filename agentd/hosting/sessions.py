@@ -13,7 +13,7 @@ from agentd.hosting.agents import HostedAgent
 from agentd.hosting.failures import typed
 from agentd.hosting.journal import Journal, JournalWriter
 from agentd.hosting.returns import Outcomes
-from agentd.hosting.pacing import Training
+from agentd.hosting.training import Training
 from agentd.learners.base import Appraisal, Policy
 from agentd.replay.transitions import Trail, Transitions
 from agentd.store.references import Selector
