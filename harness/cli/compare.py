@@ -62,7 +62,7 @@ def compare(
     }
     wanted, out = design.read(file, flags), out.expanduser()
 
-    from harness.experiments.compare import running, summary
+    from harness.experiments.compare import completion, summary
     from harness.report import comparison, content, progress
 
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -70,7 +70,7 @@ def compare(
     try:
         # Environments and Ray both print, and standard output is for the results.
         with prints_diverted():
-            running.complete(wanted, out, jobs, ray, device.strip().lower(), progress.counting)
+            completion.complete(wanted, out, jobs, ray, device.strip().lower(), progress.counting)
     except KeyboardInterrupt:
         say("Stopped. The runs that ended are kept, and the same command resumes.")
         raise typer.Exit(130) from None

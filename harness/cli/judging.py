@@ -171,7 +171,7 @@ def _play(
     from harness.report import progress
     from harness.running import evaluation
     from harness.running.video import filmed
-    from harness.running.workers import Pool, spare_cores
+    from harness.running.workers import EpisodePool, spare_cores
 
     # A simulator that we do not know may not allow a second instance.
     count = min(episodes, envs or (_ENVS if task.short else 1))
@@ -181,7 +181,7 @@ def _play(
     if is_slow and not envs:
         count = min(count, max(_FEWEST_SHARED_ENVS, math.ceil(episodes / (1 + workers))))
     with prints_diverted(), contextlib.ExitStack() as stack:
-        pool = stack.enter_context(Pool(task, count, episodes, workers))
+        pool = stack.enter_context(EpisodePool(task, count, episodes, workers))
         if is_slow:
             # They get ready while this process loads the agent.
             pool.start(episodes - count)

@@ -72,13 +72,13 @@ def evaluate(
     episodes: int,
     seed: int,
     on_episode: Callable[[], None],
-    pool: workers.Pool | None = None,
+    pool: workers.EpisodePool | None = None,
 ) -> Evaluation:
     """A long evaluation is shared with the `pool`."""
     check_fit(agent, task, envs[0])
     gamma, clipped = agent.spec.settings["gamma"], agent.spec.settings.get("clip_rewards", False)
     model = known_model(envs[0].env, clipped) if gamma < 1 else None
-    pool = pool or workers.Pool(task, len(envs), episodes, most=0)
+    pool = pool or workers.EpisodePool(task, len(envs), episodes, most=0)
     lanes = max(len(envs) * (1 + pool.size), exact.LANES if model else 1)
     seeds = [loop.episode_seed(loop.Purpose.REPORT, seed, index) for index in range(episodes)]
     played = []

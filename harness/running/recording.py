@@ -128,7 +128,7 @@ class Recorder(Watcher):
             from_step=steps,
             goal=goal,
             env=task.name,
-            env_args=task.arguments,
+            env_args=task.recorded,
             max_steps=task.max_steps,
             envs=envs,
             eval_episodes=self._plan.evaluation_episodes,

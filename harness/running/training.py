@@ -14,6 +14,7 @@ from agentd.common.values import means
 from agentd_client import Agent, AgentError, AgentInfo, Damaged, Host, InvalidInput, LimitExceeded, NotFound, Stats
 from agentd_client.defaults import default_algorithm
 from harness.analysis import bias
+from harness.analysis.episodes import Episode
 from harness.analysis.statistics import is_clearly_better
 from harness.envs.environment import Environment
 from harness.envs.task import Task, slug
@@ -120,7 +121,7 @@ def train(host: Host, plan: Plan, watchers: Sequence[Watcher], should_stop: Call
             envs += plan.task.other_lanes(envs[0])
         count = plan.envs or (short.envs if short and tuned else len(envs))
         with environments(plan.task, count - len(envs), beside=len(envs)) as others:
-            return _Run(host, agent, plan, goal, watchers, should_stop).run(envs + others)
+            return _Training(host, agent, plan, goal, watchers, should_stop).run(envs + others)
 
 
 def create(host: Host, plan: Plan, name: str, env: Environment) -> Agent:
@@ -197,7 +198,7 @@ def _check_agreement(agent: Agent, plan: Plan) -> None:
             )
 
 
-class _Run:
+class _Training:
     def __init__(
         self,
         host: Host,
@@ -340,7 +341,7 @@ class _Run:
         for watcher in self._watchers:
             watcher.evaluated(checkup)
 
-    def _play(self, agent: Agent) -> list[loop.Episode]:
+    def _play(self, agent: Agent) -> list[Episode]:
         count = self._plan.evaluation_episodes
         if not count or self._should_stop():
             return []

@@ -4,73 +4,52 @@ Workers step only environments, and ask this process for their actions. So they 
 episode is played by the one stream's weights, whether the agent is embedded or remote.
 """
 
-import contextlib
 import math
-import multiprocessing
-import os
-import signal
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection, wait
-from typing import Any, Self
+from typing import Any
 
 from agentd.common.environments.failures import NotMade
 from agentd_client import AgentError, limits
 from agentd_client.records import Reply
+from harness.analysis.episodes import Episode
 from harness.envs.environment import Environment
 from harness.envs.task import Task
 from harness.running import loop
+from harness.running.processes import Pool, cores
 
 # A worker takes about this long to start, so a shorter evaluation starts none.
 _PATIENCE_SECONDS = 0.5
 # With more, this process could not answer them all.
 _MOST_USEFUL = 7
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_CLOSE_SECONDS = 30
 
 
 def spare_cores() -> int:
     return min(cores() - 1, _MOST_USEFUL)
 
 
-class Pool:
+class EpisodePool(Pool):
     """The workers of one evaluation. Each has `lanes` environments, as this process does."""
 
     def __init__(self, task: Task, lanes: int, episodes: int, most: int) -> None:
+        super().__init__(_work, task, lanes, grace=_CLOSE_SECONDS)
         self.size = min(most, (episodes - 1) // lanes, limits.LANES // lanes - 1)
         self.first_lanes: dict[Any, int] = {}
         """By each started worker's pipe."""
-        self._task, self._lanes = task, lanes
-        self._processes: list[Any] = []
+        self._lanes = lanes
 
     def start(self, episodes: int) -> None:
         """Starts as many as that many episodes can keep busy."""
-        context = multiprocessing.get_context("spawn")
-        while len(self._processes) < min(self.size, -(-episodes // self._lanes)):
-            ours, theirs = context.Pipe()
-            process = context.Process(target=_work, args=(theirs, self._task, self._lanes), daemon=True)
-            process.start()
-            theirs.close()
-            self._processes.append(process)
-            self.first_lanes[ours] = len(self._processes) * self._lanes
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        for process in self._processes:
-            process.terminate()
-        for process, pipe in zip(self._processes, self.first_lanes, strict=True):
-            process.join()
-            pipe.close()
+        for place in range(len(self.workers), min(self.size, math.ceil(episodes / self._lanes))):
+            self.first_lanes[self.hire()] = (place + 1) * self._lanes
 
 
 def play(
-    stream: loop.Exchanger, envs: Sequence[Environment], seeds: Sequence[int], run_on: int, pool: Pool
-) -> Iterator[loop.Episode]:
+    stream: loop.Exchanger, envs: Sequence[Environment], seeds: Sequence[int], run_on: int, pool: EpisodePool
+) -> Iterator[Episode]:
     """Like `loop.play`. The stream needs `len(envs)` more lanes for each worker."""
     crew = _Crew(stream, seeds, run_on, pool)
     for episode in loop.play_numbered(crew, envs, iter(crew.claim, None), run_on):
@@ -84,17 +63,17 @@ def play(
 class _Crew:
     """Stands in for the stream, and answers the workers before each of this process's own steps."""
 
-    def __init__(self, stream: loop.Exchanger, seeds: Sequence[int], run_on: int, pool: Pool) -> None:
+    def __init__(self, stream: loop.Exchanger, seeds: Sequence[int], run_on: int, pool: EpisodePool) -> None:
         self._stream, self._run_on, self._pool = stream, run_on, pool
         self._waiting = deque(enumerate(seeds))
-        self._finished: deque[loop.Episode] = deque()
+        self._finished: deque[Episode] = deque()
         self._hire_at = time.monotonic() + _PATIENCE_SECONDS
         self.owed = 0
 
     def claim(self) -> tuple[int, int] | None:
         return self._waiting.popleft() if self._waiting else None
 
-    def collect(self) -> Iterator[loop.Episode]:
+    def collect(self) -> Iterator[Episode]:
         while self._finished:
             yield self._finished.popleft()
 
@@ -152,19 +131,15 @@ class _Relay:
 
 
 def _work(pipe: Connection, task: Task, lanes: int) -> None:
-    # The parent handles Ctrl-C. It then sends SIGTERM, after which the environments still close.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     relay = _Relay(pipe)
-    with contextlib.suppress(EOFError, ConnectionError, KeyboardInterrupt):
-        try:
-            with task.instances(lanes) as envs:
-                claims = iter(lambda: relay.ask("claim"), None)
-                for episode in loop.play_numbered(relay, envs, claims, relay.ask("run_on")):
-                    pipe.send(("episode", episode))
-        except NotMade as error:
-            pipe.send(("failure", f"in a worker, {error}; --workers 0 plays every episode in one process"))
-        except AgentError as error:
-            pipe.send(("failure", str(error)))
-        # Staying until dismissed lets the parent take any earlier exit for a crash.
-        pipe.recv()
+    try:
+        with task.instances(lanes) as envs:
+            claims = iter(lambda: relay.ask("claim"), None)
+            for episode in loop.play_numbered(relay, envs, claims, relay.ask("run_on")):
+                pipe.send(("episode", episode))
+    except NotMade as error:
+        pipe.send(("failure", f"in a worker, {error}; --workers 0 plays every episode in one process"))
+    except AgentError as error:
+        pipe.send(("failure", str(error)))
+    # Staying until dismissed lets the parent take any earlier exit for a crash.
+    pipe.recv()

@@ -43,7 +43,10 @@ def test_a_long_hopper_evaluation(benchmark, report, hopper):
             rates[count].append(sum(lengths) / (time.perf_counter() - started))
 
     def ours():
-        with evaluation.environments(task, 16) as envs, workers.Pool(task, 16, episodes, workers.spare_cores()) as pool:
+        with (
+            evaluation.environments(task, 16) as envs,
+            workers.EpisodePool(task, 16, episodes, workers.spare_cores()) as pool,
+        ):
             result = evaluation.evaluate(hopper, task, envs, episodes, 0, lambda: None, pool)
         assert set(result.lengths) == {_EPISODE}
 

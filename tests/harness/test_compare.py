@@ -19,7 +19,7 @@ import agentd
 from agentd_client import AgentError, Busy
 from harness import files
 from harness.envs.task import Task
-from harness.experiments.compare import design, planning, records, running, summary
+from harness.experiments.compare import completion, design, planning, records, summary
 from harness.report.progress import counting
 from harness.running import evaluation, recording
 from support import command, invoke, tree, wait_until
@@ -258,5 +258,5 @@ def test_a_file_and_flags_mean_the_same_and_a_sweep_reaches_only_its_algorithms(
 def test_a_mistake_is_refused_before_anything_is_written(tmp_path, text, ray, words):
     (tmp_path / "study.toml").write_text(f'env = "bandit"\n{text}')
     with pytest.raises(AgentError, match=words):
-        running.complete(design.read(tmp_path / "study.toml", {}), tmp_path / "out", 1, ray, "cpu", counting)
+        completion.complete(design.read(tmp_path / "study.toml", {}), tmp_path / "out", 1, ray, "cpu", counting)
     assert not (tmp_path / "out").exists()

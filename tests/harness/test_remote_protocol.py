@@ -10,14 +10,13 @@ import numpy as np
 import pytest
 from dm_env_rpc.v1 import compliance, connection, dm_env_adaptor, error, tensor_spec_utils
 from dm_env_rpc.v1 import dm_env_rpc_pb2 as pb
-from dm_env_rpc.v1.tensor_utils import pack_tensor, unpack_tensor
+from dm_env_rpc.v1.tensor_utils import pack_tensor
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
 import environment_servers
 from agentd_client import InvalidInput
 from environment_servers import EnvironmentServer, medley
 from harness.envs.remote import RemoteEnv
-from harness.envs.remote.shortcut import Shortcut
 from harness.envs.remote.specs import specs_of, wire_known
 from support import invoke
 
@@ -141,18 +140,14 @@ def test_a_refused_action_changes_nothing(hopper):
         assert data_equivalence(env.step([0, 0, 0]), expected, exact=True)
 
 
-def test_the_shortcuts_bytes_are_ordinary_messages():
-    observations, actions = gym.spaces.Box(0, 255, (90, 2), np.uint8), gym.spaces.Box(-1, 1, (2,))
-    shortcut = Shortcut.of(wire_known(specs_of(observations, actions), observations, actions))
-    observation, action = observations.sample(), actions.sample()
-    request, response = shortcut.request(action), shortcut.response(observation, -2.5)
-    sent = pb.EnvironmentRequest.FromString(request).step.actions
-    answered = pb.EnvironmentResponse.FromString(response).step.observations
-    assert [unpack_tensor(tensor).tolist() for tensor in sent.values()] == [action.tolist()]
-    assert [unpack_tensor(answered[uid]).tolist() for uid in (1, 2, 3)] == [observation.tolist(), -2.5, 1]
-    assert data_equivalence(shortcut.action_in(request), action, exact=True)
-    assert data_equivalence(shortcut.outcome_in(response), (observation, -2.5), exact=True)
-    assert shortcut.request(action.astype(float)) is None and shortcut.outcome_in(response[:-1] + b"\x7f") is None
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+def test_arrays_that_are_copied_whole_make_ordinary_tensors(dtype):
+    observations, actions = gym.spaces.Box(0, 255, (90, 2), dtype), gym.spaces.Box(-1, 1, (2,))
+    codec = wire_known(specs_of(observations, actions), observations, actions).observation
+    observation, tensors = observations.sample(), pb.StepResponse().observations
+    codec.write(tensors, observation)
+    assert tensors[1] == pack_tensor(observation)
+    assert data_equivalence(codec.read_observation(tensors), observation, exact=True)
 
 
 def test_a_client_chooses_only_a_seed(hopper):
@@ -166,6 +161,20 @@ def test_the_standard_client_gets_the_seeded_episode(hopper):
     with connected(hopper) as link:
         env, _ = dm_env_adaptor.create_and_join_world(link, {"seed": 7}, {})
         assert env.reset().observation["observation"].tolist() == gym.make("Hopper-v5").reset(seed=7)[0].tolist()
+
+
+def test_the_standard_client_validates_cartpole_and_wrappers_change_its_digest(tmp_path):
+    digests = set()
+    for flags in ([], ["--wrapper", "gymnasium.wrappers:FlattenObservation"]):
+        with EnvironmentServer(tmp_path, "--env", "CartPole-v1", *flags) as server, connected(server) as link:
+            env, _ = dm_env_adaptor.create_and_join_world(link, {}, {})
+            for step in (env.reset(), env.step({"action": 1})):
+                assert step.observation.keys() == {"observation", "action_mask", "action_mask_form"}
+                for key, spec in env.observation_spec().items():
+                    spec.validate(step.observation[key])
+            with RemoteEnv(server.url) as remote:
+                digests.add(remote.description.arguments_digest)
+    assert len(digests) == 2
 
 
 def test_the_standard_clients_specs_fit_its_observations_with_and_without_a_mask(mixed):

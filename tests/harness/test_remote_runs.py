@@ -98,7 +98,7 @@ def test_a_comparison_runs_remotely_and_tells_servers_apart(walk, tmp_path, monk
         planning.plan(design.read(None, flags | env), "cpu", True).cells[0]
         for env in ({"env": walk.url}, {"env": WALK, "env_args": {"orders": str(tmp_path)}})
     ]
-    remote, local = (json.loads(job.run(job.Job(cell, 0, None))[records.RESULT]) for cell in cells)
+    remote, local = (json.loads(job.run(job.Job(cell, 0, {}))[records.RESULT]) for cell in cells)
     assert remote["returns"] == local["returns"] and len(remote["returns"]) == 2
     with serve_walk(tmp_path) as other:
         setup = planning.plan(design.read(None, flags | {"env": other.url}), "cpu", True).cells[0].setup

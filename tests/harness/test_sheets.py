@@ -84,3 +84,15 @@ def test_a_save_during_training_does_not_spoil_later_rows(tmp_path):
     log.append({"a": 2, "b": None})
     assert path.read_text() == "a,b\n1,0.5\n2,\n"
     assert [copy.read_text() for copy in tmp_path.glob("*.bak")] == ["a;b\n1;0,5"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [("NaN", None), ("n/a", None), ("NA", None), ("\N{MINUS SIGN}2,5", -2.5), ("1e\N{MINUS SIGN}2", 0.01)],
+)
+def test_other_programs_ways_to_write_nothing_and_minus(tmp_path, cell, value):
+    path = tmp_path / "log.csv"
+    path.write_text(f"a;b\n1;{cell}\n", "utf-8")
+    assert sheets.read(path, ["a", "b"], counts={"a"}, required={"a"}) == [{"a": 1, "b": value}]
+    with pytest.raises(Damaged, match=r"line 2 .* for b; it must be a whole number"):
+        sheets.read(path, ["a", "b"], counts={"b"}, required={"b"})

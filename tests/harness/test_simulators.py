@@ -4,10 +4,13 @@ import json
 import shlex
 import sys
 
+import gymnasium as gym
+import numpy as np
 import pytest
 
 import simulators
 import support
+from agentd.common import importing
 from agentd_client import AgentError, InvalidInput
 from environment_servers import EnvironmentServer
 from harness.envs.task import Task
@@ -100,6 +103,25 @@ def test_a_vector_environment_trains_and_is_scored(play, kind, mode, masks):
     assert (trained.steps, trained.repeatable, scored.seed, scored.returns) == (40, True, 0, [4, 4])
     # Every lane's episodes count, each at its own length.
     assert trained.recent_return == pytest.approx(35 / 13 if mode == "NextStep" else 36 / 13, abs=0.1)
+
+
+def test_an_idle_lane_obeys_a_mask_of_each_dimension():
+    taken = []
+
+    class Dials(gym.Env):
+        observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.MultiDiscrete([3, 4])
+
+        def reset(self, *, seed=None, options=None):
+            return 0, {"action_mask": np.int8([0, 0, 1, 0, 1, 0, 0])}
+
+        def step(self, action):
+            taken.append(action.tolist())
+            return 0, 0.0, True, False, {}
+
+    with Task("dials").build(gym.vector.SyncVectorEnv([Dials, Dials])) as env:
+        env.reset(seed=0)
+        env.step(np.array([2, 1]))
+    assert taken == [[2, 1], [2, 1]]
 
 
 @embedded
@@ -203,7 +225,14 @@ def test_a_comparison_takes_wrappers_from_its_file(tmp_path, monkeypatch):
     """)
     flags = {"steps": 10, "episodes": 1, "eval_episodes": 0, "settings": SETTINGS}
     cells = planning.plan(design.read(tmp_path / "study.toml", flags), "cpu", True).cells
-    assert [json.loads(job.run(job.Job(cell, 0, None))[records.RESULT])["score"] for cell in cells] == [7, 15]
+    jobs = [job.Job(cell, 0, planning.sources_of(cell.setup.task)) for cell in cells]
+    # As on another node: the wrapper's file must come with the job.
+    (tmp_path / "pay.py").unlink()
+    importing._import_file.cache_clear()
+    made = [job.run(each) for each in jobs]
+    assert [json.loads(files[records.RESULT])["score"] for files in made] == [7, 15]
+    wrapped, stacked = (json.loads(files["run.json"])["stretches"][0]["env_args"] for files in made)
+    assert wrapped["--wrapper"][0].endswith("/pay.py:PaysAtTheEnd,prize=7") and stacked == {"--history": 3}
 
 
 def test_an_invisible_fault_in_a_comparisons_file_is_shown(tmp_path):

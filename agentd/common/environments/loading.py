@@ -117,7 +117,7 @@ def _wrapper(text: str) -> Callable[[gym.Env], Any]:
 
 def _single(made: Any, maker: str) -> gym.Env:
     if isinstance(made, gym.vector.VectorEnv):
-        return vectors.Lane(vectors.Lockstep(made))
+        return vectors.Lane(vectors.SharedVector(made))
     if not isinstance(made, gym.Env):
         kind = type(made).__name__
         raise InvalidInput(f"{maker} gave a {kind}, not a gymnasium.Env; return an instance of a subclass of that")

@@ -10,12 +10,13 @@ from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from agentd.common.environments import masks
 from agentd_client.layout import ActionLayout
+from agentd_client.masks import read_masks
 
 REPEATABLE_STEPS = 100
 """This many of a vector's first steps come out the same when its first lane plays them again alone."""
 
 
-class Lockstep:
+class SharedVector:
     """Steps every lane at once, and keeps what each of them has still to collect."""
 
     def __init__(self, vector: VectorEnv) -> None:
@@ -86,51 +87,51 @@ class Lockstep:
             return (part.space.low + part.space.high) / 2
         if mask is None or self.restarting[lane]:
             return part.starts
-        legal: Any = self._layout.masks([mask], 1)
+        legal: Any = read_masks(self._layout, [mask], 1)
         return np.reshape(np.unravel_index(legal.argmax(), part.counts.ravel()), part.shape) + part.starts
 
 
 class Lane(gym.Env):
     """One environment of a vector. The first can be played alone, and it resets and closes them all."""
 
-    def __init__(self, lockstep: Lockstep, index: int = 0) -> None:
-        self._lockstep, self._index, vector = lockstep, index, lockstep.vector
+    def __init__(self, shared: SharedVector, index: int = 0) -> None:
+        self._shared, self._index, vector = shared, index, shared.vector
         self.observation_space, self.action_space = vector.single_observation_space, vector.single_action_space
         self.metadata, self.render_mode = vector.metadata, vector.render_mode
 
     def others(self, most: int) -> list["Lane"]:
         """To play them together, give each its action with `send_ahead` before any takes its step."""
-        self._lockstep.is_shared = True
-        return [Lane(self._lockstep, index) for index in range(1, min(most + 1, self._lockstep.vector.num_envs))]
+        self._shared.is_shared = True
+        return [Lane(self._shared, index) for index in range(1, min(most + 1, self._shared.vector.num_envs))]
 
     @property
     def is_restarting(self) -> bool:
         """Whether a reset now would take a step from the others."""
-        return bool(self._lockstep.restarting[self._index])
+        return bool(self._shared.restarting[self._index])
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        if not self._index and (seed is not None or not self._lockstep.is_shared):
-            self._lockstep.reset(seed)
+        if not self._index and (seed is not None or not self._shared.is_shared):
+            self._shared.reset(seed)
         elif self.is_restarting:
-            self._lockstep.step()
-        return self._lockstep.shown[self._index]
+            self._shared.step()
+        return self._shared.shown[self._index]
 
     def send_ahead(self, action: Any) -> None:
-        self._lockstep.actions[self._index] = action
+        self._shared.actions[self._index] = action
 
     def step(self, action: Any) -> Any:
-        if self._index not in self._lockstep.outcomes:
+        if self._index not in self._shared.outcomes:
             self.send_ahead(action)
-            self._lockstep.step()
-        return self._lockstep.outcomes.pop(self._index)
+            self._shared.step()
+        return self._shared.outcomes.pop(self._index)
 
     def render(self) -> Any:
-        frames = self._lockstep.vector.render()
+        frames = self._shared.vector.render()
         return None if frames is None else frames[self._index]
 
     def close(self) -> None:
         if not self._index:
-            self._lockstep.vector.close()
+            self._shared.vector.close()
 
 
 def _masks_in(info: dict[str, Any]) -> list[Any] | None:

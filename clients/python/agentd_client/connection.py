@@ -3,7 +3,8 @@
 import contextlib
 import os
 import time
-from functools import cached_property
+from abc import ABC, abstractmethod
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,8 +15,10 @@ from agentd_client.addresses import Address
 from agentd_client.errors import BY_STATUS, AgentError, InvalidInput, TimedOut, Unreachable, WrongState
 from agentd_client.messages import SERVICE
 from agentd_client.v1 import agentd_pb2 as pb
+from agentd_client.watchdog import Watchdog, WatchedCall
 
 File = str | os.PathLike[str]
+STATUS_NAMES = {code.value[0]: code.name for code in grpc.StatusCode}
 
 # Both ends use these. A message may hold a full batch and a little besides.
 SIZE_OPTION = ("grpc.max_receive_message_length", limits.MESSAGE_BYTES + 2**20)
@@ -43,7 +46,7 @@ def is_token(text: str) -> bool:
     return text.isascii() and text.isprintable() and " " not in text
 
 
-class Link:
+class Link(ABC):
     """A channel to any gRPC server, under the rules on TLS and tokens. Each kind of server has a subclass."""
 
     _OPTIONS: ClassVar[list[tuple[str, int]]] = []
@@ -88,6 +91,7 @@ class Link:
         else:
             self._channel = grpc.insecure_channel(str(address), options)
         self._health: Any = self._channel.unary_unary("/grpc.health.v1.Health/Check")
+        self._watchdog = Watchdog()
 
     def wait(self) -> None:
         """Gives a server that is starting or restarting some time to answer."""
@@ -111,7 +115,23 @@ class Link:
 
     def close(self) -> None:
         self.closed = True
+        self._watchdog.stop()
         self._channel.close()
+
+    @abstractmethod
+    def error(self, error: grpc.RpcError) -> AgentError: ...
+
+    def late(self) -> TimedOut:
+        return TimedOut(f"{self} gave no answer within {self.timeout:g} s")
+
+    def _stream(self, method: Any) -> WatchedCall:
+        self._check_open()
+        return self._watchdog.watch(WatchedCall(partial(method, metadata=self._metadata), self._explain))
+
+    def _explain(self, failure: Exception) -> AgentError:
+        if isinstance(failure, grpc.RpcError):
+            return self.error(failure)
+        return self.late() if isinstance(failure, TimeoutError) else Unreachable(f"{self} ended the stream")
 
     def _is_an_answer(self, error: grpc.RpcError) -> bool:
         """Whether a health check that failed in this way still shows that the server is up."""
@@ -150,17 +170,19 @@ class Connection(Link):
         self.wait()
         return self._call(method, request)
 
-    def interact(self, requests: Any) -> Any:
-        self._check_open()
-        return self._methods["Interact"](requests, metadata=self._metadata)
+    def interact(self) -> WatchedCall:
+        return self._stream(self._methods["Interact"])
+
+    def __str__(self) -> str:
+        return f"the daemon at {self.address}"
 
     def error(self, error: grpc.RpcError) -> AgentError:
         status = error.code().name
         if status == TimedOut.status:
-            return TimedOut(f"the daemon at {self.address} gave no answer within {self.timeout:g} s")
+            return self.late()
         # A proxy whose replica died resets the stream, which gRPC reports as INTERNAL.
         if status in (Unreachable.status, "CANCELLED") or "RST_STREAM" in str(error.details()):
-            return Unreachable(f"lost the daemon at {self.address} ({error.details()})")
+            return Unreachable(f"lost {self} ({error.details()})")
         if status == "UNIMPLEMENTED":
             return AgentError(f"the server at {self.address} is no daemon, or an older one ({error.details()})")
         return BY_STATUS.get(status, AgentError)(error.details())

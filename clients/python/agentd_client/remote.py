@@ -1,7 +1,6 @@
 """Agents in a daemon."""
 
 import os
-import threading
 import weakref
 
 import numpy as np
@@ -57,9 +56,6 @@ class RemoteTransport:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._read, self._write = connection, connection.read, connection.write
         self._channels: weakref.WeakValueDictionary[int, RemoteChannel] = weakref.WeakValueDictionary()
-        stopped = threading.Event()
-        self._stop_watchdog = weakref.finalize(self, stopped.set)
-        threading.Thread(target=_watch, args=(self._channels, stopped), name="agentd-deadlines", daemon=True).start()
 
     def algorithms(self) -> list[AlgorithmInfo]:
         return [messages.decode(row) for row in self._read("ListAlgorithms", pb.ListAlgorithmsRequest()).algorithms]
@@ -121,13 +117,4 @@ class RemoteTransport:
     def close(self) -> None:
         for channel in list(self._channels.values()):
             channel.close()
-        self._stop_watchdog()
         self._connection.close()
-
-
-def _watch(channels: weakref.WeakValueDictionary[int, RemoteChannel], stopped: threading.Event) -> None:
-    while not stopped.wait(0.25):
-        for reference in channels.valuerefs():
-            if channel := reference():
-                channel.cancel_if_late()
-            del channel

@@ -1,28 +1,21 @@
 """One Interact stream, which reopens itself after a loss but never sends a step twice."""
 
 import contextlib
-import math
-import queue
 import time
 from typing import Any
 
-import grpc
-
 from agentd_client import messages, tensors
-from agentd_client.connection import Connection
+from agentd_client.connection import STATUS_NAMES, Connection
 from agentd_client.errors import BY_STATUS, AgentError, EpisodeLost, TimedOut, Unreachable, WrongState
 from agentd_client.layout import Layout
 from agentd_client.records import Event, Mode, Open, Reply, Step
 from agentd_client.v1 import agentd_pb2 as pb
-
-_STATUS_NAMES = {code.value[0]: code.name for code in grpc.StatusCode}
 
 
 class RemoteChannel:
     def __init__(self, connection: Connection, request: Open) -> None:
         self._connection, self._request = connection, request
         self._call: Any = None
-        self._deadline = math.inf
         self._closed = False
         self._sequence = 0
 
@@ -39,9 +32,7 @@ class RemoteChannel:
                 time.sleep(0.05)
 
     def _open(self) -> None:
-        requests: queue.SimpleQueue[pb.InteractRequest | None] = queue.SimpleQueue()
-        self._requests, self._sequence = requests, 0
-        self._call = self._connection.interact(iter(requests.get, None))
+        self._call, self._sequence = self._connection.interact(), 0
         opening = pb.Open(**{**self._request._asdict(), "mode": int(self._request.mode)})
         self.info = messages.decode(self._round_trip(pb.InteractRequest(open=opening)).opened.info)
         self._layout = Layout(self.info.spec.observation_space)
@@ -49,7 +40,7 @@ class RemoteChannel:
     def exchange(self, step: Step) -> Reply:
         if self._closed:
             raise WrongState("the stream is closed")
-        if self._call is None:
+        if not self._call.is_open:
             if any(event != Event.START for event in step.events):
                 raise EpisodeLost("this episode was lost with the connection; call start")
             self.connect()
@@ -64,21 +55,12 @@ class RemoteChannel:
                 return self._send(step)
             raise self._lost(error) from None
 
-    def cancel_if_late(self) -> None:
-        """gRPC has deadlines only for whole streams, so a watchdog enforces each step's."""
-        call = self._call
-        if call is not None and time.monotonic() > self._deadline:
-            call.cancel()
-
     def close(self) -> None:
-        if self._call is not None:
+        if self._call and self._call.is_open:
             # Waiting for the daemon's end of the stream frees its place before this returns.
             with contextlib.suppress(AgentError):
                 self._round_trip(None)
         self._closed = True
-
-    def __del__(self) -> None:
-        self._drop()
 
     def _send(self, step: Step) -> Reply:
         request = pb.InteractRequest()
@@ -95,7 +77,7 @@ class RemoteChannel:
             tensors.fill(message.taken_actions, step.taken_actions)
         response = self._round_trip(request)
         if response.HasField("refusal"):
-            raise BY_STATUS.get(_STATUS_NAMES[response.refusal.code], AgentError)(response.refusal.message)
+            raise BY_STATUS.get(STATUS_NAMES[response.refusal.code], AgentError)(response.refusal.message)
         self._sequence += 1
         reply = response.actions
         actions = tensors.decode(reply.actions).copy()
@@ -106,28 +88,8 @@ class RemoteChannel:
         return Reply(actions, tensors.decode(reply.values).copy(), estimators or None, gaps)
 
     def _round_trip(self, request: pb.InteractRequest | None) -> pb.InteractResponse:
-        self._deadline = time.monotonic() + self._connection.timeout
-        try:
-            self._requests.put(request)
-            return next(self._call)
-        except BaseException as error:
-            # After Ctrl-C too: the unread reply would otherwise answer the next request.
-            self._drop()
-            if time.monotonic() > self._deadline:
-                raise TimedOut(f"the daemon gave no answer within {self._connection.timeout:g} s") from None
-            if isinstance(error, grpc.RpcError):
-                raise self._connection.error(error) from None
-            if isinstance(error, StopIteration):
-                raise Unreachable(f"the daemon at {self._connection.address} ended the stream") from None
-            raise
-        finally:
-            self._deadline = math.inf
-
-    def _drop(self) -> None:
-        call, self._call = self._call, None
-        if call is not None:
-            self._requests.put(None)
-            call.cancel()
+        self._call.send(request)
+        return self._call.receive(self._connection.timeout)
 
     def _lost(self, cause: Unreachable) -> EpisodeLost:
         name = self.info.name

@@ -19,7 +19,6 @@ from agentd_client.tensors import check_shape
 from harness.envs.remote import specs
 from harness.envs.remote.description import FRAME_PROPERTY, LIFT_SETTING
 from harness.envs.remote.link import EnvironmentLink
-from harness.envs.remote.shortcut import Shortcut
 from harness.envs.remote.stream import Stream, Unimplemented
 
 # How long `close` waits for the world to go. A server that already owes an answer may be hanging.
@@ -70,7 +69,6 @@ class RemoteEnv(gym.Env):
             raise
         self.observation_space, self.action_space = self._wiring.observation.space, self._wiring.action.space
         self._request = pb.EnvironmentRequest(step={"requested_observations": self._wiring.observation_uids})
-        self._shortcut = Shortcut.of(self._wiring) if self.description else None
         self._offers_seeds = True
 
     @property
@@ -100,10 +98,8 @@ class RemoteEnv(gym.Env):
         """Starts a step, so that several worlds can work at once. Call `step` with the same action next."""
         if not self._is_running:
             raise gym.error.ResetNeeded("no episode is running; call reset")
-        usual = self._shortcut and self._shortcut.request(action)
-        if not usual:
-            self._wiring.action.write(self._request.step.actions, action)
-        self._live.send(usual or self._request)
+        self._wiring.action.write(self._request.step.actions, action)
+        self._live.send(self._request)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self._live.unanswered:
@@ -116,7 +112,7 @@ class RemoteEnv(gym.Env):
         request, response = pb.EnvironmentRequest(), properties_pb2.PropertyResponse()
         request.extension.Pack(properties_pb2.PropertyRequest(read_property={"key": FRAME_PROPERTY}))
         self._live.send(request)
-        self._live.parse("extension", self._live.receive()).Unpack(response)
+        self._live.receive("extension").Unpack(response)
         check_shape(response.read_property.value.shape, limits.TENSOR_ELEMENTS)
         return np.array(tensor_utils.unpack_tensor(response.read_property.value))
 
@@ -196,11 +192,7 @@ class RemoteEnv(gym.Env):
     def _outcome(self, is_first: bool = False) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         self._is_between_episodes, wiring = False, self._wiring
         try:
-            answer = self._live.receive()
-            if usual := self._shortcut and self._shortcut.outcome_in(answer):
-                self._is_running = True
-                return *usual, False, False, {}
-            response = self._live.parse("step", answer)
+            response = self._live.receive("step")
         except AgentError as error:
             # Only a refused action leaves the episode as it was.
             self._is_running &= isinstance(error, InvalidInput)

@@ -21,12 +21,6 @@ class Codec:
         self.space, self.slots, self._field = space, slots, field
         self.parts = Layout(space).parts
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether a value is one array, whose bytes travel as they are."""
-        slot = self.slots[0]
-        return isinstance(self.space, spaces.Box) and slot.is_copied and slot.dtype == self.space.dtype
-
     def write(self, tensors: Any, value: Any) -> None:
         arrays = []
         for part in self.parts:
@@ -51,13 +45,13 @@ class Codec:
 
     def read_action(self, tensors: Any) -> Any:
         """Refuses one outside the space, as the protocol asks. A Discrete one is a NumPy integer, as agents give."""
-        arrays = [self.within_bounds(index, slot.read(tensors)) for index, slot in enumerate(self.slots)]
+        arrays = [self._within_bounds(index, slot.read(tensors)) for index, slot in enumerate(self.slots)]
         if len(tensors) > len(arrays):
             raise InvalidInput(f"no action has the uid {min(set(tensors) - {slot.uid for slot in self.slots})}")
         cast = (array.astype(part.dtype, copy=False) for array, part in zip(arrays, self.parts, strict=True))
         return _assemble(self.space, cast, lambda array: array[()])
 
-    def within_bounds(self, index: int, action: np.ndarray) -> np.ndarray:
+    def _within_bounds(self, index: int, action: np.ndarray) -> np.ndarray:
         # An action has few numbers, and Python compares those sooner than NumPy gets going.
         (lows, highs), values = self._bounds[index], action.ravel().tolist()
         if not (all(map(operator.le, lows, values)) and all(map(operator.le, values, highs))):

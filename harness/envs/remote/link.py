@@ -2,7 +2,6 @@
 
 import math
 import os
-from collections.abc import Iterator
 from typing import Any
 
 import grpc
@@ -13,6 +12,7 @@ from agentd.common.terminal import printable
 from agentd_client import AgentError, InvalidInput, LimitExceeded, TimedOut, Unauthenticated, Unreachable
 from agentd_client.addresses import Address
 from agentd_client.connection import File, Link
+from agentd_client.watchdog import WatchedCall
 from harness.envs.remote import description
 
 SERVICE = pb.DESCRIPTOR.services_by_name["Environment"].full_name
@@ -63,9 +63,8 @@ class EnvironmentLink(Link):
         except ValidationError as error:
             raise self.unusable(f"its description is not valid: {error.errors()[0]['msg']}") from None
 
-    def process(self, requests: Iterator[bytes]) -> Any:
-        method: Any = self._channel.stream_stream(f"/{SERVICE}/Process")
-        return method(requests, metadata=self._metadata)
+    def process(self) -> WatchedCall:
+        return self._stream(self._channel.stream_stream(f"/{SERVICE}/Process"))
 
     def error(self, error: grpc.RpcError) -> AgentError:
         match error.code():
@@ -80,7 +79,7 @@ class EnvironmentLink(Link):
         return Unreachable(f"lost {self} ({_tame(error.details())})")
 
     def late(self) -> TimedOut:
-        return TimedOut(f"{self} gave no answer within {self.timeout:g} s; AGENTD_ENV_TIMEOUT allows longer")
+        return TimedOut(f"{super().late()}; AGENTD_ENV_TIMEOUT allows longer")
 
     def unusable(self, reason: object) -> InvalidInput:
         return InvalidInput(f"cannot use {self}: {_tame(reason)}")

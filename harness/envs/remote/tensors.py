@@ -29,28 +29,22 @@ class Slot:
         self.dtype: np.dtype = tensor_utils.data_type_to_np_type(spec.dtype)
         self.is_fixed = min(self.shape, default=1) > 0
         self.size = math.prod(self.shape)
-        self.nbytes = self.size * self.dtype.itemsize
         self._packer = tensor_utils.get_packer(self.dtype)
         # Protobuf lays out floats and bytes as NumPy does, so those can be copied whole between a fixed head and tail.
-        self.is_copied = self.is_fixed and np.little_endian and (self.dtype.kind == "f" or self.dtype.itemsize == 1)
+        # Through Python lists, a step with 84x84 floats takes over twice as long.
+        self._is_copied = self.is_fixed and np.little_endian and (self.dtype.kind == "f" or self.dtype.itemsize == 1)
         self._head, self._tail, self._length = b"", b"", -1
-        if self.is_copied:
-            payload = pb.Tensor()
+        if self._is_copied:
+            payload, nbytes = pb.Tensor(), self.size * self.dtype.itemsize
             self._packer.pack(payload, np.zeros(self.size, self.dtype))
-            self._head = payload.SerializeToString()[: -self.nbytes]
+            self._head = payload.SerializeToString()[:-nbytes]
             self._tail = pb.Tensor(shape=self.shape).SerializeToString()
-            self._length = len(self._head) + self.nbytes + len(self._tail)
-
-    def fits(self, value: Any) -> bool:
-        return type(value) is np.ndarray and value.dtype == self.dtype and value.shape == self.shape
-
-    def from_bytes(self, data: bytes) -> np.ndarray:
-        return np.ndarray(self.shape, self.dtype, bytearray(data))
+            self._length = len(self._head) + nbytes + len(self._tail)
 
     def write(self, tensors: Any, array: np.ndarray) -> None:
         """Takes an array of this shape, whose values this dtype can hold."""
         tensor, array = tensors[self.uid], array.astype(self.dtype, copy=False)
-        if self.is_copied:
+        if self._is_copied:
             tensor.ParseFromString(self._head + array.tobytes() + self._tail)
         else:
             tensor.Clear()
@@ -60,9 +54,9 @@ class Slot:
     def read(self, tensors: Any) -> np.ndarray:
         """A new array. A tensor that is missing, or is not what the spec says, is refused."""
         tensor = tensors[self.uid]
-        data = tensor.SerializeToString() if self.is_copied else b""
+        data = tensor.SerializeToString() if self._is_copied else b""
         if len(data) == self._length and data.startswith(self._head) and data.endswith(self._tail):
-            return self.from_bytes(data[len(self._head) :])
+            return np.frombuffer(data, self.dtype, self.size, len(self._head)).reshape(self.shape).copy()
         return self._unpack(tensor)
 
     def _unpack(self, tensor: pb.Tensor) -> np.ndarray:

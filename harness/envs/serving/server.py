@@ -7,7 +7,6 @@ import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any
 
 import grpc
@@ -20,7 +19,6 @@ from agentd_client import AgentError, InvalidInput, spaces
 from agentd_client.addresses import Address
 from harness.envs.remote import description
 from harness.envs.remote.link import SERVICE, TOKEN_VARIABLE
-from harness.envs.remote.shortcut import Shortcut
 from harness.envs.remote.specs import specs_of, wire_known
 from harness.envs.serving.session import Session
 from harness.envs.serving.worlds import Worlds
@@ -34,8 +32,8 @@ _SPARE_CALLS = 64
 _CLOSE_SECONDS = 5
 
 
-def serve(task: Task, address: Address, security: Any, most_worlds: int) -> None:
-    """Runs until SIGTERM or SIGINT. `security` is the daemon's `Security`."""
+def serve(task: Task, address: Address, security: access.Security, most_worlds: int) -> None:
+    """Runs until SIGTERM or SIGINT."""
     if task.is_remote:
         raise InvalidInput(f"{task.name} is already served; serve-env takes an environment of this machine")
     security.check(address)
@@ -66,14 +64,14 @@ def serve(task: Task, address: Address, security: Any, most_worlds: int) -> None
     log.info("stopped")
 
 
-def _handlers(task: Task, worlds: Worlds, tokens: Any) -> list[grpc.GenericRpcHandler]:
+def _handlers(task: Task, worlds: Worlds, tokens: access.Tokens) -> list[grpc.GenericRpcHandler]:
     """Makes one instance first, so that a mistake shows at once, not at the first client."""
     with contextlib.closing(task.build()) as env:
         specs = specs_of(env.observation_space, env.action_space)
         wiring = wire_known(specs, env.observation_space, env.action_space)
         about = description.Description(
             name=task.slug if task.is_file else task.label,
-            arguments_digest=digest(repr(sorted(task.arguments.items()))),
+            arguments_digest=digest(repr(sorted(task.recorded.items()))),
             time_limit=lift_time_limit(env),
             renders=env.render_mode == "rgb_array",
             render_fps=env.metadata.get("render_fps") or None,
@@ -91,8 +89,7 @@ def _handlers(task: Task, worlds: Worlds, tokens: Any) -> list[grpc.GenericRpcHa
 
         return handle
 
-    new_session = partial(Session, worlds, specs, wiring, Shortcut.of(wiring))
-    process: Any = grpc.stream_stream_rpc_method_handler(guarded(lambda requests: new_session().run(requests)))
+    process: Any = grpc.stream_stream_rpc_method_handler(guarded(lambda sent: Session(worlds, specs, wiring).run(sent)))
     # As a stream, the call is refused before its request is read.
     describe: Any = grpc.stream_unary_rpc_method_handler(guarded(lambda requests: about.encode()))
     return [

@@ -15,10 +15,9 @@ from agentd.common.environments.failures import EnvironmentFailed
 from agentd.common.environments.layers import lift_time_limit
 from agentd_client import AgentError, InvalidInput, NotFound, WrongState
 from harness.envs.remote.description import FRAME_PROPERTY, LIFT_SETTING
-from harness.envs.remote.shortcut import Shortcut
 from harness.envs.remote.specs import Wiring
 from harness.envs.remote.stream import Unimplemented
-from harness.envs.serving.worlds import Outcome, World, Worlds
+from harness.envs.serving.worlds import StepResult, World, Worlds
 
 log = logging.getLogger(__name__)
 
@@ -28,10 +27,8 @@ _INTEGERS = ("int8s", "int32s", "int64s", "uint8s", "uint32s", "uint64s")
 class Session:
     """Each kind of request has a method of its name, which fills in the answer."""
 
-    def __init__(
-        self, worlds: Worlds, specs: pb.ActionObservationSpecs, wiring: Wiring, shortcut: Shortcut | None
-    ) -> None:
-        self._worlds, self._specs, self._wiring, self._shortcut = worlds, specs, wiring, shortcut
+    def __init__(self, worlds: Worlds, specs: pb.ActionObservationSpecs, wiring: Wiring) -> None:
+        self._worlds, self._specs, self._wiring = worlds, specs, wiring
         self._uids = frozenset(wiring.observation_uids)
         self._world: World | None = None
 
@@ -44,7 +41,7 @@ class Session:
 
     def _answer_or_refuse(self, request: bytes) -> bytes:
         try:
-            return self._usual_step(request) or self._answer(request)
+            return self._answer(request)
         except AgentError as error:
             if isinstance(error, EnvironmentFailed):
                 log.error("the environment failed", extra={"cause": str(error)})
@@ -54,17 +51,6 @@ class Session:
             status, message = AgentError.status, f"{type(error).__name__}: {error}"
         refusal = {"code": grpc.StatusCode[status].value[0], "message": message}
         return pb.EnvironmentResponse(error=refusal).SerializeToString()
-
-    def _usual_step(self, request: bytes) -> bytes | None:
-        world, shortcut = self._world, self._shortcut
-        if not (shortcut and world and world.is_running) or (action := shortcut.action_in(request)) is None:
-            return None
-        observation, reward, *_ = outcome = world.step(action)
-        if world.is_running and (usual := shortcut.response(observation, reward)):
-            return usual
-        response = pb.EnvironmentResponse()
-        self._report(outcome, response.step)
-        return response.SerializeToString()
 
     def _answer(self, data: bytes) -> bytes:
         try:
@@ -120,7 +106,7 @@ class Session:
         for uid in self._uids - wanted:
             del answer.observations[uid]
 
-    def _report(self, outcome: Outcome, answer: pb.StepResponse) -> None:
+    def _report(self, outcome: StepResult, answer: pb.StepResponse) -> None:
         (observation, reward, terminated, truncated, info), wiring = outcome, self._wiring
         tensors = answer.observations
         try:

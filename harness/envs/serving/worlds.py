@@ -12,7 +12,7 @@ from harness.envs.task import Task
 
 log = logging.getLogger(__name__)
 
-Outcome = tuple[Any, float, bool, bool, dict[str, Any]]
+StepResult = tuple[Any, float, bool, bool, dict[str, Any]]
 """As from Gymnasium's `step`."""
 
 
@@ -33,13 +33,13 @@ class World:
         if seed is not None:
             self.seed = seed
 
-    def start(self) -> Outcome:
+    def start(self) -> StepResult:
         seed, self.seed = self.seed, None
         observation, info = self.env.reset(seed=seed)
         self.is_running = True
         return observation, 0.0, False, False, info
 
-    def step(self, action: Any) -> Outcome:
+    def step(self, action: Any) -> StepResult:
         # If the environment raises, its episode is over.
         self.is_running = False
         _, _, terminated, truncated, _ = outcome = self.env.step(action)

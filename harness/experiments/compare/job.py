@@ -3,7 +3,7 @@
 import os
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
@@ -14,7 +14,7 @@ from agentd_client import AgentError, Host
 from harness import files
 from harness.envs.task import Task
 from harness.experiments.compare import records
-from harness.experiments.compare.planning import source_of
+from harness.experiments.compare.planning import file_in, sources_of
 from harness.experiments.compare.records import Cell, Result
 from harness.running import evaluation, recording, training
 
@@ -30,8 +30,8 @@ UNSEEDED = "unseeded"
 class Job:
     cell: Cell
     seed: int
-    source: str | None
-    """Of the environment's file, if it is one."""
+    sources: dict[str, str]
+    """The files of its environment and wrappers, as `sources_of` gives them."""
 
 
 def run(job: Job, scratch: Path | None = None) -> Made:
@@ -54,7 +54,7 @@ def run(job: Job, scratch: Path | None = None) -> Made:
 
 def _train_and_score(job: Job, host: Host, folder: Path) -> Made:
     setup, started = job.cell.setup, time.perf_counter()
-    task = Task.from_record(_environment(job, folder), setup.env_args, setup.max_steps)
+    task = _task(job, folder)
     plan = training.Plan(
         task,
         algorithm=setup.algorithm,
@@ -84,12 +84,18 @@ def _train_and_score(job: Job, host: Host, folder: Path) -> Made:
     return made if outcome.repeatable else made | {UNSEEDED: b""}
 
 
-def _environment(job: Job, folder: Path) -> str:
-    """Where the environment's file is missing, or has changed since the start, a copy takes its place."""
-    name = job.cell.setup.env
-    if job.source is None or source_of(name) == job.source:
-        return name
-    path, _, factory = name.rpartition(":")
-    copy = folder / Path(path).name
-    copy.write_bytes(job.source.encode("latin-1"))
-    return f"{copy}:{factory}"
+def _task(job: Job, folder: Path) -> Task:
+    """Where one of its files is missing, or has changed since the start, a copy takes its place."""
+    task = job.cell.setup.task
+    here = sources_of(task)
+
+    def copied(name: str) -> str:
+        if name not in job.sources or here.get(name) == job.sources[name]:
+            return name
+        # Neighbours stay together, and files of one name stay apart.
+        path = file_in(name)
+        copy = files.make_folder(folder / files.digest(str(path.parent))) / path.name
+        copy.write_bytes(job.sources[name].encode("latin-1"))
+        return f"{copy}:{name.partition('.py:')[2]}"
+
+    return replace(task, name=copied(task.name), wrappers=tuple(map(copied, task.wrappers)))

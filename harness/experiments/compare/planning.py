@@ -40,10 +40,14 @@ def plan(design: Design, device: str, runs_here: bool) -> Comparison:
     return Comparison(cells=cells, seeds=list(range(design.first_seed, design.first_seed + design.seeds)))
 
 
-def source_of(env: str) -> str | None:
-    """The text of a file.py:factory, byte for byte."""
-    path = Path(env.rpartition(":")[0]).expanduser()
-    return path.read_bytes().decode("latin-1") if path.suffix == ".py" and path.is_file() else None
+def sources_of(task: Task) -> dict[str, str]:
+    """The text, byte for byte, of each file.py that makes or wraps the environment, by what names it."""
+    paths = {name: file_in(name) for name in (task.name, *task.wrappers) if ".py:" in name}
+    return {name: path.read_bytes().decode("latin-1") for name, path in paths.items() if path.is_file()}
+
+
+def file_in(name: str) -> Path:
+    return Path(name.partition(".py:")[0] + ".py").expanduser()
 
 
 def _variants(design: Design, host: Host) -> list[_Variant]:
@@ -77,8 +81,9 @@ def _cells(design: Design, entry: EnvEntry, variants: Sequence[_Variant], device
     )
     own = entry.env_args | entry.model_dump(include={"wrapper", "history", "max_steps", "steps"}, exclude_none=True)
     with environments(task, 1) as (env,):
-        content = env.identity or source_of(task.name)
-        if wrapper_files := [text for wrapper in task.wrappers if (text := source_of(wrapper.partition("=")[0]))]:
+        sources = sources_of(task)
+        content = env.identity or sources.get(task.name)
+        if wrapper_files := [sources[wrapper] for wrapper in task.wrappers if wrapper in sources]:
             content = digest([content, *wrapper_files])
         for variant in variants:
             wanted = training.Plan(

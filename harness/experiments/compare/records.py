@@ -36,6 +36,10 @@ class Setup(files.Record):
     eval_episodes: int
     device: str
 
+    @property
+    def task(self) -> Task:
+        return Task.from_record(self.env, self.env_args, self.max_steps)
+
 
 class Cell(files.Record):
     """One algorithm on one environment, with the labels that tables show."""
@@ -47,7 +51,7 @@ class Cell(files.Record):
     def place(self, seed: int) -> Path:
         """Named after the whole setup, so that a run with any other is never taken for this one."""
         setup = self.setup
-        name = slug(f"{Task(setup.env).slug}-{setup.algorithm}")
+        name = slug(f"{setup.task.slug}-{setup.algorithm}")
         return Path("runs", f"{name}-{files.digest(setup.model_dump())}", f"seed-{seed}")
 
 

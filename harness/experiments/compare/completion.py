@@ -6,10 +6,10 @@ from pathlib import Path
 
 from agentd.common.terminal import number, say
 from harness.envs.seeding import unseeded_note
-from harness.experiments.compare import cluster, planning, processes, records
+from harness.experiments.compare import cluster, local, planning, records
 from harness.experiments.compare.design import Design
 from harness.experiments.compare.job import UNSEEDED, Job
-from harness.running.workers import cores
+from harness.running.processes import cores
 
 Counting = Callable[[str, int], contextlib.AbstractContextManager[Callable[[], None]]]
 
@@ -22,9 +22,9 @@ def complete(
     if ray is not None:
         cluster.check(ray, device)
     comparison = planning.plan(design, device, runs_here=ray is None)
-    sources = {env: planning.source_of(env) for env in {cell.setup.env for cell in comparison.cells}}
+    sources = {cell.env: planning.sources_of(cell.setup.task) for cell in comparison.cells}
     jobs = [
-        Job(cell, seed, sources[cell.setup.env])
+        Job(cell, seed, sources[cell.env])
         for cell, seed in comparison.runs
         if (result := records.result_in(folder / cell.place(seed))) is None or result.error
     ]
@@ -36,7 +36,7 @@ def complete(
             return say(f"All {total:,} runs are already in {folder}.")
         if ray is None:
             workers = min(len(jobs), workers or cores())
-            ending, where = processes.run(jobs, workers, scratch), f"{workers} at a time"
+            ending, where = local.run(jobs, workers, scratch), f"{workers} at a time"
         else:
             ending, where = cluster.run(jobs, workers, device), "on Ray"
         say(f"Running {len(jobs):,} of {total:,} runs, {where}. After Ctrl-C, the same command resumes.")
