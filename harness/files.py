@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+import filelock
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from agentd.common.durable import replace_file
@@ -90,3 +91,13 @@ def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) 
 def _inert(cell: Any) -> Any:
     """Spreadsheets run text that starts like a formula, unless an apostrophe comes first."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def lock(folder: Path) -> filelock.BaseFileLock | None:
+    """Makes the folder, and takes it for this process. None if another has it."""
+    taken = filelock.FileLock(make_folder(folder) / ".lock")
+    try:
+        taken.acquire(blocking=False)
+    except filelock.Timeout:
+        return None
+    return taken

@@ -1,9 +1,18 @@
 """`--help` as plain text. At 80 columns, Typer's boxes leave a few words a line, and give each switch a type."""
 
+import re
 from typing import Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
+
+# What Typer shows for a value that has no metavar. After a flag, it gives way to a placeholder.
+_TYPE = re.compile(r" <(int|float|str|path)\b[^>]*>")
+_PLACEHOLDERS = {"int": " N", "float": " X", "str": " NAME", "path": " PATH"}
+
+
+def _placeholder(found: re.Match[str]) -> str:
+    return _PLACEHOLDERS[found[1]] if found.string.startswith("-") else ""
 
 
 class _Command(TyperCommand):
@@ -12,7 +21,7 @@ class _Command(TyperCommand):
         for parameter in self.get_params(ctx):
             if record := parameter.get_help_record(ctx):
                 title = getattr(parameter, "rich_help_panel", None) or f"{parameter.param_type_name.title()}s"
-                sections.setdefault(title, []).append(record)
+                sections.setdefault(title, []).append((_TYPE.sub(_placeholder, record[0]), record[1]))
         for title, records in sections.items():
             if records:
                 with formatter.section(title):

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import os
+import signal
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -103,3 +104,9 @@ def print_table(title: str, columns: Iterable[str], rows: Iterable[Iterable[obje
 
 def print_json(document: dict[str, Any]) -> None:
     print(json.dumps(document, allow_nan=False))
+
+
+def on_stop(handler: Callable[..., object] = signal.default_int_handler) -> None:
+    """For Ctrl-C and SIGTERM alike. By default, both raise KeyboardInterrupt."""
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, handler)

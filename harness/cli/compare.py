@@ -1,16 +1,16 @@
 """`harness compare`."""
 
 import shlex
-import signal
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from agentd.common.options import EnvArgs, History, Wrappers, counted, pairs
 from agentd.common.prints import prints_diverted
-from agentd.common.terminal import Device, Json, output, print_json, say
+from agentd.common.terminal import Device, Json, on_stop, output, print_json, say
 from harness.cli import options
-from harness.cli.options import EnvArgs, Envs, MaxSteps, counted
+from harness.cli.options import Envs, MaxSteps
 
 
 def compare(
@@ -31,8 +31,8 @@ def compare(
     eval_episodes: Annotated[int | None, counted("Episodes in each, or 0. Default: 5.", least=0)] = None,
     envs: Envs = None,
     env_arg: EnvArgs = None,
-    wrapper: options.Wrappers = None,
-    history: options.History = None,
+    wrapper: Wrappers = None,
+    history: History = None,
     max_steps: MaxSteps = None,
     jobs: Annotated[int | None, typer.Option(min=1, help="Runs at a time. Default: one for each core.")] = None,
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
@@ -50,12 +50,12 @@ def compare(
         "steps": steps,
         "recipe": recipe,
         "settings": options.settings(settings),
-        "sweep": options.pairs(sweep, "--sweep"),
+        "sweep": pairs(sweep, "--sweep"),
         "episodes": episodes,
         "eval_every": eval_every,
         "eval_episodes": eval_episodes,
         "envs": envs,
-        "env_args": options.pairs(env_arg, "--env-arg"),
+        "env_args": pairs(env_arg, "--env-arg"),
         "wrapper": wrapper or None,
         "history": history,
         "max_steps": max_steps,
@@ -65,8 +65,7 @@ def compare(
     from harness.experiments.compare import completion, summary
     from harness.report import comparison, content, progress
 
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+    on_stop()
     try:
         # Environments and Ray both print, and standard output is for the results.
         with prints_diverted():

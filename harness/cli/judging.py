@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import math
-import signal
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,10 +12,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agentd.common import terminal
+from agentd.common.options import EnvArgs, History, Wrappers, counted
 from agentd.common.prints import prints_diverted
 from agentd.common.terminal import Device, Json, Server, Store, open_host, print_json
 from harness.cli import options
-from harness.cli.options import Env, EnvArgs, Envs, Episodes, Judged, MaxSteps, Seed
+from harness.cli.options import Env, Envs, Episodes, Judged, MaxSteps, Seed
 
 if TYPE_CHECKING:
     from agentd_client import Host
@@ -53,8 +53,8 @@ def evaluate(
         Path | None, typer.Option(metavar="FILE", help="Film the first episode: mp4, webm or gif.")
     ] = None,
     env_arg: EnvArgs = None,
-    wrapper: options.Wrappers = None,
-    history: options.History = None,
+    wrapper: Wrappers = None,
+    history: History = None,
     max_steps: MaxSteps = None,
     server: Server = None,
     store: Store = None,
@@ -64,7 +64,7 @@ def evaluate(
     """Score an agent on greedy episodes, and measure its bias."""
     from harness.report import judgements
 
-    task = _task(env, env_arg, max_steps, wrapper, history)
+    task = options.task(env, env_arg, max_steps, wrapper, history)
     result, others = _play(task, agent, episodes, envs, workers, seed, lambda: open_host(server, store, device), video)
     if json:
         print_json(dataclasses.asdict(result) | {"other_agents": others})
@@ -82,13 +82,13 @@ def measure_bias(
         str | None, typer.Option(help="As for eval. Without it, use the episodes that the daemon's clients streamed.")
     ] = None,
     agent: Judged = None,
-    episodes: Annotated[int | None, options.counted("Episodes to play. Default: 10.", most=1_000_000)] = None,
+    episodes: Annotated[int | None, counted("Episodes to play. Default: 10.", most=1_000_000)] = None,
     envs: Envs = None,
     workers: Workers = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Chooses the episodes. Default: 0.")] = None,
     env_arg: EnvArgs = None,
-    wrapper: options.Wrappers = None,
-    history: options.History = None,
+    wrapper: Wrappers = None,
+    history: History = None,
     max_steps: MaxSteps = None,
     server: Server = None,
     store: Store = None,
@@ -100,11 +100,7 @@ def measure_bias(
     from harness.report import judgements
 
     if env is None:
-        if (
-            any(option is not None for option in (episodes, envs, workers, seed, max_steps, history))
-            or env_arg
-            or wrapper
-        ):
+        if env_arg or wrapper or {episodes, envs, workers, seed, max_steps, history} != {None}:
             raise InvalidInput(
                 "--episodes, --envs, --workers, --seed, --env-arg, --wrapper, --history and --max-steps need --env"
             )
@@ -114,7 +110,7 @@ def measure_bias(
             )
         with open_host(server, store, device) as host:
             return _measure_streamed(host, agent, json)
-    task, count = _task(env, env_arg, max_steps, wrapper, history), episodes or _EPISODES
+    task, count = options.task(env, env_arg, max_steps, wrapper, history), episodes or _EPISODES
     result, others = _play(task, agent, count, envs, workers, seed or 0, lambda: open_host(server, store, device))
     if json:
         names = {"env": result.env, "agent": result.agent, "version": result.version}
@@ -143,17 +139,8 @@ def watch(
         elif once:
             watching.print_once(agent)
         else:
-            for number in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(number, signal.default_int_handler)
+            terminal.on_stop()
             watching.follow(agent, every)
-
-
-def _task(
-    env: str, arguments: list[str] | None, max_steps: int | None, wrappers: list[str] | None, history: int | None
-) -> Task:
-    from harness.envs.task import Task
-
-    return Task.named(env, options.pairs(arguments, "--env-arg"), max_steps, wrappers, history)
 
 
 def _play(
@@ -186,7 +173,7 @@ def _play(
             # They get ready while this process loads the agent.
             pool.start(episodes - count)
         instances = [stack.enter_context(filmed(task, video))] if video else []
-        instances += stack.enter_context(evaluation.environments(task, count - len(instances), len(instances)))
+        instances += stack.enter_context(task.instances(count - len(instances), len(instances)))
         host = stack.enter_context(connect())
         judged, others = evaluation.choose_agent(host, task, instances[0], agent)
         with progress.counting("Playing", episodes) as advance:

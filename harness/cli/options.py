@@ -1,15 +1,14 @@
 """The options that several commands take, and how their text is read."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from agentd.common.options import EnvArgs as EnvArgs
-from agentd.common.options import History as History
-from agentd.common.options import Wrappers as Wrappers
-from agentd.common.options import counted as counted
-from agentd.common.options import pairs as pairs
+from agentd.common.options import counted, pairs
 from agentd.common.values import GROUPED
+
+if TYPE_CHECKING:
+    from harness.envs.task import Task
 
 Env = Annotated[
     str,
@@ -26,11 +25,19 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="A setting; see `harness algos NAME`."),
 ]
-Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Chooses the episodes.")]
-Recipe = Annotated[str | None, typer.Option(metavar="NAME", help="tuned (the default) or paper.")]
+Seed = Annotated[int, typer.Option(min=0, help="Chooses the episodes.")]
+Recipe = Annotated[str | None, typer.Option(help="tuned (the default) or paper.")]
 EvalEvery = Annotated[int | None, counted("Steps between evaluations. Default: a tenth of the run.")]
 
 
 def settings(items: list[str] | None) -> dict[str, Any]:
     """Only the host knows whether 256,512 is one count or two widths, so that goes to it as text."""
     return pairs(items, "--set", keep=GROUPED)
+
+
+def task(
+    env: str, arguments: list[str] | None, max_steps: int | None, wrappers: list[str] | None, history: int | None
+) -> "Task":
+    from harness.envs.task import Task
+
+    return Task.named(env, pairs(arguments, "--env-arg"), max_steps, wrappers, history)

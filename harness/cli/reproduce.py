@@ -7,14 +7,15 @@ from typing import Annotated
 import typer
 
 from agentd.common import terminal
+from agentd.common.options import EnvArgs, counted, pairs
 from agentd.common.terminal import Json, print_json
 from harness.cli import options
 from harness.cli.options import Settings
 
 app = terminal.make_app("Run the paper's tabular experiments again, on all cores.")
 
-Runs = Annotated[int, options.counted("Independent runs to average.", least=2, most=100_000)]
-Seed = Annotated[int, typer.Option(min=0, help="Chooses the runs.")]
+Runs = Annotated[int, counted("Independent runs to average.", least=2, most=100_000)]
+RunSeed = Annotated[int, typer.Option(min=0, help="Chooses the runs.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Also write the curves here, as images and CSV.")]
 
 
@@ -23,10 +24,10 @@ def reproduce_table1(
     task: Annotated[str, typer.Option(metavar="T1,T2", help="bandit, roulette, gridworld-3 or gridworld-4.")] = "",
     algo: Annotated[str, typer.Option(metavar="A1,A2", help="Default: every tabular algorithm.")] = "",
     runs: Runs = 1_000,
-    seed: Seed = 0,
+    seed: RunSeed = 0,
     baselines: Annotated[bool, typer.Option(help="Run the eight baselines after the paper's rows.")] = True,
     settings: Settings = None,
-    env_arg: options.EnvArgs = None,
+    env_arg: EnvArgs = None,
     out: Out = None,
     json: Json = False,
 ) -> None:
@@ -34,7 +35,7 @@ def reproduce_table1(
     from harness.experiments.reproduce import published, table1
     from harness.report import progress, reproduction
 
-    given, arguments = options.settings(settings), options.pairs(env_arg, "--env-arg")
+    given, arguments = options.settings(settings), pairs(env_arg, "--env-arg")
     jobs = table1.plan(_names(task), _names(algo), given, arguments, baselines)
     _prepare(out)
     results = []
@@ -58,9 +59,9 @@ def reproduce_table1(
 @app.command("propagation")
 def reproduce_propagation(
     algo: Annotated[str, typer.Option(help="Any tabular algorithm.")] = "q",
-    steps: Annotated[int, options.counted("Updates to follow.")] = 10,
+    steps: Annotated[int, counted("Updates to follow.")] = 10,
     runs: Runs = 10_000,
-    seed: Seed = 0,
+    seed: RunSeed = 0,
     settings: Settings = None,
     out: Out = None,
     json: Json = False,

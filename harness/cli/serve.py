@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from agentd.common.options import EnvArgs, History, Wrappers
 from harness.cli import options
-from harness.cli.options import EnvArgs
 
 
 def _file(help: str) -> typer.models.OptionInfo:
@@ -17,8 +17,8 @@ def serve_env(
     env: Annotated[str, typer.Option(help="A short name, a Gymnasium id, module:Id or file.py:factory.")],
     listen: Annotated[str, typer.Option(metavar="ADDRESS", help="HOST:PORT or unix:PATH.")] = "127.0.0.1:50052",
     env_arg: EnvArgs = None,
-    wrapper: options.Wrappers = None,
-    history: options.History = None,
+    wrapper: Wrappers = None,
+    history: History = None,
     max_worlds: Annotated[int, typer.Option(min=1, max=4096, help="Instances that may exist at once.")] = 64,
     tls_cert: Annotated[Path | None, _file("The server's PEM certificate.")] = None,
     tls_key: Annotated[Path | None, _file("Its private key.")] = None,
@@ -30,8 +30,7 @@ def serve_env(
     from agentd.common.access import Security
     from agentd_client.addresses import Address
     from harness.envs.serving import server
-    from harness.envs.task import Task
 
     address, security = Address.parse(listen), Security(tls_cert, tls_key, client_ca, token_file, None, insecure)
-    task = Task.named(env, options.pairs(env_arg, "--env-arg"), None, wrapper, history)
+    task = options.task(env, env_arg, None, wrapper, history)
     server.serve(task, address, security, max_worlds)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import shlex
-import signal
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -13,10 +12,11 @@ import typer
 
 from agentd.common import terminal
 from agentd.common.folders import default_root
+from agentd.common.options import EnvArgs, History, Wrappers, counted
 from agentd.common.prints import prints_diverted
 from agentd.common.terminal import Device, Json, Server, Store, open_host, print_json
 from harness.cli import options
-from harness.cli.options import Env, EnvArgs, Envs, MaxSteps, counted
+from harness.cli.options import Env, Envs, MaxSteps
 
 
 def train(
@@ -31,8 +31,8 @@ def train(
     eval_every: options.EvalEvery = None,
     eval_episodes: Annotated[int, counted("Episodes in each; 0 for no evaluations.", least=0)] = 5,
     env_arg: EnvArgs = None,
-    wrapper: options.Wrappers = None,
-    history: options.History = None,
+    wrapper: Wrappers = None,
+    history: History = None,
     max_steps: MaxSteps = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="For the run's settings and curves. Default: in the store.")
@@ -45,11 +45,10 @@ def train(
 ) -> None:
     """Train an agent, or resume it if it exists. Ctrl-C saves."""
     from harness.envs.seeding import unseeded_note
-    from harness.envs.task import Task
     from harness.report import board, progress, single_run
     from harness.running import recording, training
 
-    task = Task.named(env, options.pairs(env_arg, "--env-arg"), max_steps, wrapper, history)
+    task = options.task(env, env_arg, max_steps, wrapper, history)
     given = options.settings(settings)
     plan = training.Plan(task, agent, algo, recipe, seed, given, steps, envs, eval_every, eval_episodes)
     address = terminal.chosen_server(server, store)
@@ -96,6 +95,5 @@ def _stop_on_signals() -> Callable[[], bool]:
             raise KeyboardInterrupt
         stop.set()
 
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, handle)
+    terminal.on_stop(handle)
     return stop.is_set

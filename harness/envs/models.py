@@ -14,7 +14,7 @@ from harness.envs.tabular import ModelEnv
 _HARMLESS = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker, Spectator)
 _MOST_PAIRS, _MOST_ACTIONS = 100_000, 256
 
-Outcome = tuple[float, int, float, bool]
+Branch = tuple[float, int, float, bool]
 """Chance, next state, reward, and whether it terminates."""
 
 
@@ -63,7 +63,7 @@ def known_model(env: gym.Env, clipped: bool) -> KnownModel | None:
     return KnownModel(transitions, rewards, np.array([mask(state) for state in range(states)], bool), start)
 
 
-def _outcomes(env: ModelEnv, pair: tuple[int, ...]) -> list[Outcome]:
+def _outcomes(env: ModelEnv, pair: tuple[int, ...]) -> list[Branch]:
     model = env.model
     rewards, chance = (0, 0) if model.is_noisy else model.rewards[pair], model.chance[pair]
     return [

@@ -9,7 +9,7 @@ from typing import Any, Self
 from agentd.common.environments import atari
 from agentd.common.environments.failures import NotMade
 from agentd.common.environments.loading import Source
-from agentd_client import limits
+from agentd_client import LimitExceeded, limits
 from harness.envs.environment import Environment
 
 _ADDRESS_PREFIXES = ("grpc://", "tls://", "unix:")
@@ -67,6 +67,8 @@ class Task(Source):
     @contextmanager
     def instances(self, count: int, beside: int = 0) -> Iterator[list[Environment]]:
         """`beside` says how many are open already."""
+        if count + beside > limits.LANES:
+            raise LimitExceeded(f"--envs may be at most {limits.LANES:,}")
         with ExitStack() as stack:
             made: list[Environment] = []
             try:

@@ -27,6 +27,10 @@ def with_interval(value: float, interval: Interval | None, *, signed: bool = Fal
     return middle, " to ".join(ends)
 
 
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def column_exponent(typical: float) -> int:
     """The power of ten, a multiple of 3, by which to divide a column whose plain figures would be long."""
     return 0 if exponent(typical) in _PLAIN_EXPONENTS else exponent(typical) // 3 * 3

@@ -1,7 +1,7 @@
 """A training run's curves as TensorBoard events."""
 
 import time
-from typing import Any, Self
+from typing import Any
 
 from agentd_client import Agent, InvalidInput, Stats
 from harness.running.recording import COLUMNS, EVALUATIONS, PROGRESS, Recorder
@@ -19,9 +19,6 @@ class Board(Watcher):
             raise InvalidInput("--tensorboard needs the tensorboard extra: pip install tensorboard") from None
         self._recorder, self._event, self._open = recorder, Event, EventFileWriter
         self._writer: Any = None
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         if self._writer:

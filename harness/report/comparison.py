@@ -12,7 +12,7 @@ from harness.analysis.statistics import Estimate
 from harness.experiments.compare.summary import Attempt, Ranking, Standing, Summary
 from harness.experiments.reproduce.runs import mean_and_error
 from harness.report import single_run
-from harness.report.amounts import amount, column_exponent, exponent
+from harness.report.amounts import amount, column_exponent, exponent, plural
 from harness.report.content import Line, Panel, Section, Table
 from harness.running import recording
 from harness.running.recording import Row, Run
@@ -91,7 +91,7 @@ def _environment(ranking: Ranking, summary: Summary, recorded: Recorded) -> Sect
     done = sum(standing.done for standing in ranking.algos)
     shortfall = f" (only {done:,} of {len(attempts):,} runs are done)" * (done < len(attempts))
     return Section(
-        f"{ranking.env}: {setup.steps:,} steps, {seeds:,} seed{'s' * (seeds != 1)}{shortfall}",
+        f"{ranking.env}: {setup.steps:,} steps, {plural(seeds, 'seed')}{shortfall}",
         ranking.verdict,
         _tables(ranking),
         _panels([standing.algo for standing in ranking.algos], runs),

@@ -11,7 +11,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from harness.experiments.reproduce.propagation import Propagation
 from harness.experiments.reproduce.published import EXPERIMENTS
-from harness.experiments.reproduce.table1 import Cell, Curve
+from harness.experiments.reproduce.table1 import Curve, TableCell
 from harness.files import write_csv
 
 # Q-learning and Double Q appear in every panel, for comparison.
@@ -24,7 +24,7 @@ _PANELS = {
 }
 
 
-def write_table1(folder: Path, results: Sequence[tuple[Cell, Curve]], runs: int) -> list[Path]:
+def write_table1(folder: Path, results: Sequence[tuple[TableCell, Curve]], runs: int) -> list[Path]:
     """The paper's Figure 2: each task's measure as the runs go on."""
     rows = [(cell.task, cell.label, *point) for cell, curve in results for point in zip(*curve, strict=True)]
     paths = [write_csv(folder / "figure2.csv", ["task", "algorithm", "step", "value", "stderr"], rows)]

@@ -10,10 +10,10 @@ from harness.analysis.bias.exact import Exact
 from harness.analysis.bias.measurement import TOLERATED, Verdict
 from harness.analysis.bias.streamed import Streamed
 from harness.analysis.statistics import Mean
-from harness.report.amounts import amount, with_interval
+from harness.report.amounts import amount, plural, with_interval
 from harness.running.evaluation import Evaluation
 
-Row = tuple[str, ...]
+Texts = tuple[str, ...]
 
 _MEAN_COLUMNS = ["", ">mean", ">95% interval"]
 _NO_INTERVAL = "needs 2 episodes"
@@ -27,7 +27,7 @@ def print_evaluation(result: Evaluation, others: Sequence[str], *, in_full: bool
     say(f"Agent: {who} ({result.algorithm}, {result.trained_steps:,} steps)", output)
     where = f"{result.served} at {result.env}" if result.served else result.env
     seed = "which may not repeat" if result.seed is None else f"seed {result.seed}"
-    say(f"Environment: {where}, {_counted(episodes, 'episode')}, {seed}", output)
+    say(f"Environment: {where}, {plural(episodes, 'episode')}, {seed}", output)
     if others:
         say(f"Your agents for {result.env}, for --agent: {', '.join(others)}", output)
     output.print()
@@ -56,10 +56,10 @@ def provenance(result: Streamed) -> str:
     steps = f"{first:,}" if first == last else f"{first:,} to {last:,}"
     weights = "unsaved weights" if result.version is None else f"version {result.version}"
     others = f" Left out: {result.other_episodes:,} by other versions." if result.other_episodes else ""
-    return f"Clients streamed {_counted(result.episodes, 'greedy episode')} by {weights} ({steps} steps).{others}"
+    return f"Clients streamed {plural(result.episodes, 'greedy episode')} by {weights} ({steps} steps).{others}"
 
 
-def summary(bias: Bias) -> list[Row]:
+def summary(bias: Bias) -> list[Texts]:
     if bias.mean is None:
         return []
     rows = [
@@ -88,7 +88,7 @@ def verdict(bias: Bias) -> str:
 
 def _print_conclusion(bias: Bias) -> None:
     if bias.steps:
-        output.print(f"Bias is measured over {_counted(bias.steps, 'step')}{f'; {bias.note}' if bias.note else ''}.")
+        output.print(f"Bias is measured over {plural(bias.steps, 'step')}{f'; {bias.note}' if bias.note else ''}.")
     else:
         output.print(f"Bias from episodes: {bias.note}.")
     output.print(verdict(bias), style="bold")
@@ -157,7 +157,7 @@ def _print_exact(exact: Exact) -> None:
     )
 
 
-def _print_section(title: str, columns: Iterable[str], rows: Iterable[Row]) -> None:
+def _print_section(title: str, columns: Iterable[str], rows: Iterable[Texts]) -> None:
     print_table(title, columns, rows)
     output.print()
 
@@ -166,23 +166,19 @@ def _reference(name: str, version: int | None) -> str:
     return f"{name}@{'latest' if version is None else version}"
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _span(first: int, last: int) -> str:
     return f"{first:,}" if first == last else f"{first:,}-{last:,}"
 
 
-def _figure(figure: Mean, signed: bool = False) -> Row:
+def _figure(figure: Mean, signed: bool = False) -> Texts:
     mean, interval = with_interval(figure.mean, figure.ci, signed=signed)
     return mean, interval or _NO_INTERVAL
 
 
-def _signed(figure: Mean) -> Row:
+def _signed(figure: Mean) -> Texts:
     return _figure(figure, signed=True)
 
 
-def _percent(figure: Mean, signed: bool = False) -> Row:
+def _percent(figure: Mean, signed: bool = False) -> Texts:
     mean, *ends = (f"{number(100 * share, 1, signed=signed)}%" for share in (figure.mean, *(figure.ci or ())))
     return mean, " to ".join(ends) or _NO_INTERVAL

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Self
 
 from rich.console import Group
 from rich.live import Live
@@ -37,9 +36,6 @@ class TrainingProgress(Watcher):
     def __init__(self) -> None:
         self._live = Live(console=messages, auto_refresh=False, transient=True)
         self._goal, self._logged = 0, -math.inf
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self._live.stop()

@@ -6,10 +6,10 @@ from typing import Any
 from agentd.common.terminal import output, print_table
 from harness.experiments.reproduce import published, table1
 from harness.experiments.reproduce.propagation import Propagation
-from harness.experiments.reproduce.table1 import Cell
+from harness.experiments.reproduce.table1 import TableCell
 
 
-def print_table1(cells: Sequence[Cell], runs: int, seed: int, changes: dict[str, Any]) -> None:
+def print_table1(cells: Sequence[TableCell], runs: int, seed: int, changes: dict[str, Any]) -> None:
     output.print(f"{runs:,} runs a cell, seed {seed}. Three facts that the paper's text leaves out:")
     for place, fact in enumerate(published.UNSTATED, 1):
         output.print(f"{place}. {fact}")
@@ -27,7 +27,7 @@ def print_table1(cells: Sequence[Cell], runs: int, seed: int, changes: dict[str,
         _print_verdict(compared)
 
 
-def _row(cell: Cell, digits: int) -> list[str]:
+def _row(cell: TableCell, digits: int) -> list[str]:
     ours = [cell.label, f"{cell.value:.{digits}f}", f"{cell.stderr:.{digits}f}"]
     if cell.published is None:
         return [*ours, "-", "baseline"]
@@ -37,7 +37,7 @@ def _row(cell: Cell, digits: int) -> list[str]:
     return [*ours, f"{cell.published:g}", verdict]
 
 
-def _print_verdict(cells: Sequence[Cell]) -> None:
+def _print_verdict(cells: Sequence[TableCell]) -> None:
     agreeing = sum(bool(cell.agrees) for cell in cells)
     output.print(
         f"\n{agreeing} of {len(cells)} cells agree: they are within {table1.AGREEMENT} standard errors of the "

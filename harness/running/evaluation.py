@@ -2,10 +2,9 @@
 
 import statistics
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from agentd_client import Agent, Host, InvalidInput, LimitExceeded, NotFound, limits
+from agentd_client import Agent, Host, InvalidInput, NotFound
 from harness.analysis import bias
 from harness.analysis.bias import exact
 from harness.analysis.statistics import Interval, mean_interval
@@ -34,12 +33,6 @@ class Evaluation:
     step_cap: int | None
     capped_episodes: int
     bias: bias.Bias
-
-
-def environments(task: Task, count: int, beside: int = 0) -> AbstractContextManager[list[Environment]]:
-    if count + beside > limits.LANES:
-        raise LimitExceeded(f"--envs may be at most {limits.LANES:,}")
-    return task.instances(count, beside)
 
 
 def check_fit(agent: Agent, task: Task, env: Environment) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import filelock
 
@@ -83,9 +83,6 @@ class Recorder(Watcher):
         self._lock: filelock.BaseFileLock | None = None
         self._curves: dict[str, sheets.Log] = {}
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *exception: object) -> None:
         if self._lock:
             self._lock.release()
@@ -115,12 +112,9 @@ class Recorder(Watcher):
             self.folder /= f"{agent.name}-{files.digest([identity, agent.spec.labels])}"
         if steps >= goal:
             return
-        lock = filelock.FileLock(files.make_folder(self.folder) / ".lock")
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
+        self._lock = files.lock(self.folder)
+        if not self._lock:
             return say(f"note: another `harness train` is keeping this agent's curves, in {self.folder}")
-        self._lock = lock
 
         before = read(self.folder) if (self.folder / RUN).exists() else Run(About(**identity, stretches=[]), [], [])
         stretch = Stretch(

@@ -6,7 +6,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from agentd.common.environments.failures import EnvironmentFailed
 from agentd.common.suggestions import nearest
@@ -19,7 +19,7 @@ from harness.analysis.statistics import is_clearly_better
 from harness.envs.environment import Environment
 from harness.envs.task import Task, slug
 from harness.running import loop
-from harness.running.evaluation import check_fit, environments
+from harness.running.evaluation import check_fit
 
 DEFAULT_STEPS = 100_000
 _REPORT_SECONDS = 0.5
@@ -91,6 +91,11 @@ class Outcome:
 class Watcher:
     """Hears of a run as it goes. Each kind overrides what it needs."""
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None: ...
+
     def check(self, existing: Agent | None) -> None:
         """May refuse the run, while nothing has changed yet."""
 
@@ -114,13 +119,13 @@ class Watcher:
 
 
 def train(host: Host, plan: Plan, watchers: Sequence[Watcher], should_stop: Callable[[], bool]) -> Outcome:
-    with environments(plan.task, plan.envs or 1) as envs:
+    with plan.task.instances(plan.envs or 1) as envs:
         agent, goal = _open_agent(host, plan, envs[0], watchers)
         short, tuned = plan.task.short, agent.spec.recipe == "tuned"
         if not plan.envs:
             envs += plan.task.other_lanes(envs[0])
         count = plan.envs or (short.envs if short and tuned else len(envs))
-        with environments(plan.task, count - len(envs), beside=len(envs)) as others:
+        with plan.task.instances(count - len(envs), beside=len(envs)) as others:
             return _Training(host, agent, plan, goal, watchers, should_stop).run(envs + others)
 
 
@@ -363,7 +368,7 @@ class _Training:
             return []
         task, count = self._plan.task, self._plan.evaluation_episodes
         try:
-            envs = stack.enter_context(environments(task, min(count, 8) if task.short else 1))
+            envs = stack.enter_context(task.instances(min(count, 8) if task.short else 1))
             # Some simulators take their port or licence only now.
             envs[0].reset(seed)
         except (EnvironmentFailed, LimitExceeded) as error:

@@ -44,7 +44,7 @@ def test_a_long_hopper_evaluation(benchmark, report, hopper):
 
     def ours():
         with (
-            evaluation.environments(task, 16) as envs,
+            task.instances(16) as envs,
             workers.EpisodePool(task, 16, episodes, workers.spare_cores()) as pool,
         ):
             result = evaluation.evaluate(hopper, task, envs, episodes, 0, lambda: None, pool)

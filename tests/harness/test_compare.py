@@ -134,7 +134,7 @@ def test_a_score_is_that_of_the_last_policy_on_fresh_episodes(study, tmp_path):
     last = found["runs"][-1]
     assert ranking["algos"][-1]["mean"]["value"] == pytest.approx((found["runs"][-2]["score"] + last["score"]) / 2)
     task = Task.named(f"{folder}/walk.py:Walk", max_steps=10)
-    with agentd.embedded(tmp_path, device="cpu") as host, evaluation.environments(task, 1) as envs:
+    with agentd.embedded(tmp_path, device="cpu") as host, task.instances(1) as envs:
         agent = host.import_("last", Path(last["folder"], "policy.safetensors").read_bytes())
         assert (agent.stats().steps, agent.spec.settings["tau"], agent.spec.settings["gamma"]) == (200, 10, 0.5)
         assert evaluation.evaluate(agent, task, envs, 3, last["seed"], lambda: None).returns == last["returns"]

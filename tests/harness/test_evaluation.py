@@ -14,7 +14,7 @@ gym.register("Endless-v0", support.Counter, max_episode_steps=5, kwargs={"length
 
 
 def evaluate(agent, task, episodes, envs=1, seed=0):
-    with evaluation.environments(task, envs) as instances:
+    with task.instances(envs) as instances:
         return evaluation.evaluate(agent, task, instances, episodes, seed, lambda: None)
 
 
@@ -42,7 +42,7 @@ def wait_for_worker(monkeypatch):
 @pytest.mark.parametrize("transport", ["remote"])
 def test_a_worker_plays_the_same_episodes(create, wait_for_worker):
     task = Task("Pixelcopter-v0", max_steps=20)
-    with evaluation.environments(task, 2) as envs, workers.EpisodePool(task, 2, 30, most=1) as pool:
+    with task.instances(2) as envs, workers.EpisodePool(task, 2, 30, most=1) as pool:
         agent = create(observations=envs[0].observation_space)
         shared = evaluation.evaluate(agent, task, envs, 30, 0, lambda: None, pool)
     assert max(wait_for_worker) > 0 and not multiprocessing.active_children()
@@ -58,7 +58,7 @@ def test_a_worker_that_dies_fails_the_evaluation(create, wait_for_worker):
 
     task = Task(f"{support.__file__}:Lottery")
     with (
-        evaluation.environments(task, 1) as envs,
+        task.instances(1) as envs,
         workers.EpisodePool(task, 1, 30, most=1) as pool,
         pytest.raises(AgentError, match="worker process died"),
     ):

@@ -10,10 +10,10 @@ from typer.testing import CliRunner
 import agentd.cli
 import harness.cli
 from agentd.algorithms.table import ALGORITHMS
+from agentd.common.options import pairs
 from agentd.common.suggestions import nearest
 from agentd.common.values import count, means
 from agentd_client import InvalidInput
-from harness.cli import options
 from support import LINE, PUSH, TWO, invoke
 
 
@@ -39,9 +39,9 @@ def test_a_host_reads_counts_and_widths(create):
 
 
 def test_thousands_are_never_read_as_a_list():
-    assert options.pairs(["a=100,000", "b=640,480"], "--env-arg") == {"a": 100_000, "b": (640, 480)}
+    assert pairs(["a=100,000", "b=640,480"], "--env-arg") == {"a": 100_000, "b": (640, 480)}
     with pytest.raises(InvalidInput, match="without commas"):
-        options.pairs(["learning_starts=50,1,000"], "--sweep")
+        pairs(["learning_starts=50,1,000"], "--sweep")
 
 
 def test_the_same_settings_resume_a_run(daemon, name):
@@ -94,8 +94,8 @@ def test_algos_shows_defaults_and_whole_names(daemon):
 
 
 @pytest.mark.parametrize("app", [agentd.cli.app, harness.cli.app])
-def test_help_fits_80_columns_and_gives_switches_no_type(app):
+def test_help_fits_80_columns_and_shows_no_python_types(app):
     for command in [[], *([name] for name in typer.main.get_command(app).commands)]:
         shown = CliRunner().invoke(app, [*command, "--help"], env={"COLUMNS": "80"}).output
-        assert "Usage:" in shown and "<bool>" not in shown
+        assert "Usage:" in shown and not re.search(r"<[a-z ]+>", shown)
         assert all(len(line) <= 80 and (line.startswith("Usage") or "..." not in line) for line in shown.splitlines())

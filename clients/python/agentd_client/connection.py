@@ -50,7 +50,8 @@ class Link(ABC):
     """A channel to any gRPC server, under the rules on TLS and tokens. Each kind of server has a subclass."""
 
     _OPTIONS: ClassVar[list[tuple[str, int]]] = []
-    _INSECURE_VARIABLE: ClassVar[str]
+    _VARIABLES: ClassVar[str]
+    """How the environment variables start that stand in for missing TLS arguments."""
     _NOBODY_THERE: ClassVar[str]
 
     def __init__(
@@ -67,6 +68,10 @@ class Link(ABC):
     ) -> None:
         self.address, self.timeout, self.patience = address, timeout, patience
         self.closed = False
+        ca = ca or os.getenv(f"{self._VARIABLES}CA")
+        certificate = certificate or os.getenv(f"{self._VARIABLES}CERTIFICATE")
+        key = key or os.getenv(f"{self._VARIABLES}KEY")
+        insecure = insecure or os.getenv(f"{self._VARIABLES}INSECURE") == "1"
         tls = bool(address.tls or ca or certificate)
         # `$(cat FILE)` keeps the byte order mark that some editors write.
         token = (token or "").removeprefix("\ufeff").strip()
@@ -74,7 +79,7 @@ class Link(ABC):
             raise InvalidInput("a token is one line of printable ASCII, without spaces")
         if token and not (tls or address.is_local or insecure):
             raise InvalidInput(
-                f"the token would reach {address} unencrypted; use tls://{address}, or set {self._INSECURE_VARIABLE}=1"
+                f"the token would reach {address} unencrypted; use tls://{address}, or set {self._VARIABLES}INSECURE=1"
             )
         if bool(certificate) != bool(key):
             raise InvalidInput("a client certificate and its key go together")
@@ -144,7 +149,7 @@ class Link(ABC):
 
 class Connection(Link):
     _OPTIONS = KEEPALIVE_OPTIONS
-    _INSECURE_VARIABLE = "AGENTD_INSECURE"
+    _VARIABLES = "AGENTD_"
     _NOBODY_THERE = "no daemon answers at {}; start one with `agentd serve`"
 
     @cached_property

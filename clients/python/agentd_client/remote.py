@@ -37,10 +37,10 @@ def connect(
     connection = Connection(
         addresses.Address.parse(address or os.getenv("AGENTD_SERVER") or addresses.DEFAULT),
         token=token or os.getenv("AGENTD_TOKEN"),
-        ca=ca or os.getenv("AGENTD_CA"),
-        certificate=certificate or os.getenv("AGENTD_CERTIFICATE"),
-        key=key or os.getenv("AGENTD_KEY"),
-        insecure=insecure or os.getenv("AGENTD_INSECURE") == "1",
+        ca=ca,
+        certificate=certificate,
+        key=key,
+        insecure=insecure,
         timeout=timeout,
         patience=patience,
     )

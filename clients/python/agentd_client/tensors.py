@@ -20,16 +20,17 @@ def dtype_named(name: str) -> np.dtype:
     return _DTYPES[name]
 
 
-@lru_cache(maxsize=1024)
-def _header(dtype: np.dtype, shape: tuple[int, ...], name: str) -> tuple[bytes, np.dtype]:
-    """A tensor without its numbers, which is quicker to parse than to build, and the dtype that they take."""
-    return pb.Tensor(dtype=dtype.name, shape=shape, name=name).SerializeToString(), dtype_named(dtype.name)
+@lru_cache(maxsize=64)
+def _on_the_wire(dtype: np.dtype) -> tuple[str, np.dtype]:
+    """NumPy works out a dtype's name afresh each time."""
+    return dtype.name, dtype_named(dtype.name)
 
 
 def fill(tensor: pb.Tensor, array: np.ndarray, name: str = "", *, plain: bool = False) -> pb.Tensor:
     """Writes into an empty tensor. One that is already a field of its message need not be copied there."""
-    header, dtype = _header(array.dtype, array.shape, name)
-    tensor.MergeFromString(header)
+    tensor.dtype, dtype = _on_the_wire(array.dtype)
+    tensor.name = name
+    tensor.shape.extend(array.shape)
     if plain:
         tensor.values.extend(array.astype(float).ravel().tolist())
     else:

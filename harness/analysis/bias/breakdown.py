@@ -25,7 +25,7 @@ class Decile:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class StepRange:
     """The steps from `first` to `last` of each episode, counted from 0."""
 
     first: int
@@ -44,7 +44,7 @@ class Origins:
     far_ahead: Mean
     propagated: Mean
     before_termination: Mean
-    busiest_step: Stretch
+    busiest_step: StepRange
 
 
 def calibration(steps: Steps) -> list[Decile]:
@@ -62,10 +62,10 @@ def calibration(steps: Steps) -> list[Decile]:
     ]
 
 
-def by_position(steps: Steps) -> list[Stretch]:
+def by_position(steps: Steps) -> list[StepRange]:
     end, born = int(steps.position.max()) + 1, _born(steps)
     width = -(-end // _BINS)
-    return [_stretch(steps, born, first, min(first + width, end) - 1) for first in range(0, end, width)]
+    return [_step_range(steps, born, first, min(first + width, end) - 1) for first in range(0, end, width)]
 
 
 def origins(steps: Steps) -> Origins:
@@ -80,7 +80,7 @@ def origins(steps: Steps) -> Origins:
         far_ahead=steps.mean(steps.inherited(NEAR + 1)),
         propagated=steps.mean(steps.inherited(1)),
         before_termination=before_termination,
-        busiest_step=_stretch(steps, born, busiest, busiest),
+        busiest_step=_step_range(steps, born, busiest, busiest),
     )
 
 
@@ -88,6 +88,6 @@ def _born(steps: Steps) -> np.ndarray:
     return steps.errors - steps.inherited(1)
 
 
-def _stretch(steps: Steps, born: np.ndarray, first: int, last: int) -> Stretch:
+def _step_range(steps: Steps, born: np.ndarray, first: int, last: int) -> StepRange:
     inside = (first <= steps.position) & (steps.position <= last)
-    return Stretch(first, last, int(inside.sum()), steps.mean(steps.errors, inside), steps.mean(born, inside))
+    return StepRange(first, last, int(inside.sum()), steps.mean(steps.errors, inside), steps.mean(born, inside))

@@ -45,7 +45,7 @@ class Bias:
     estimators: dict[str, Mean] = field(default_factory=dict)
     target_gap: Mean | None = None
     calibration: list[breakdown.Decile] = field(default_factory=list)
-    by_position: list[breakdown.Stretch] = field(default_factory=list)
+    by_position: list[breakdown.StepRange] = field(default_factory=list)
     origins: breakdown.Origins | None = None
     exact: Exact | None = None
 

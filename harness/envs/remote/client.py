@@ -52,7 +52,9 @@ class RemoteEnv(gym.Env):
         packed = _packed(settings or {}).items()
         self._settings = {name: value for name, value in packed if not name.startswith(_JOIN)}
         self._join_settings = {name.removeprefix(_JOIN): value for name, value in packed if name.startswith(_JOIN)}
-        self._link = link = EnvironmentLink.to(Address.parse(address), token, ca, certificate, key, insecure, timeout)
+        self._link = link = EnvironmentLink(
+            Address.parse(address), token, timeout, ca=ca, certificate=certificate, key=key, insecure=insecure
+        )
         # Also for one that is dropped unclosed, whose threads and world would otherwise stay.
         self._disconnect = weakref.finalize(self, link.close)
         self._stream: Stream | None = None

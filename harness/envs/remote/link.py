@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from agentd.common.terminal import printable
 from agentd_client import AgentError, InvalidInput, LimitExceeded, TimedOut, Unauthenticated, Unreachable
 from agentd_client.addresses import Address
-from agentd_client.connection import File, Link
+from agentd_client.connection import Link
 from agentd_client.watchdog import WatchedCall
 from harness.envs.remote import description
 
@@ -23,32 +23,14 @@ _TIMEOUT, _PATIENCE = 60.0, 10.0
 class EnvironmentLink(Link):
     """Sends no keepalive pings: a server with gRPC's defaults would hang up on a world that idles."""
 
-    _INSECURE_VARIABLE = "AGENTD_ENV_INSECURE"
+    _VARIABLES = "AGENTD_ENV_"
     _NOBODY_THERE = "no environment answers at {}; start one with `harness serve-env`"
 
-    @classmethod
-    def to(
-        cls,
-        address: Address,
-        token: str | None,
-        ca: File | None,
-        certificate: File | None,
-        key: File | None,
-        insecure: bool,
-        timeout: float | None,
-    ) -> "EnvironmentLink":
+    def __init__(self, address: Address, token: str | None, timeout: float | None, **security: Any) -> None:
         """What is left out comes from the AGENTD_ENV_ variables, and never from the daemon's."""
         timeout = _seconds(os.getenv("AGENTD_ENV_TIMEOUT") or _TIMEOUT if timeout is None else timeout)
-        return cls(
-            address,
-            token=token or _token_for(address),
-            ca=ca or os.getenv("AGENTD_ENV_CA"),
-            certificate=certificate or os.getenv("AGENTD_ENV_CERTIFICATE"),
-            key=key or os.getenv("AGENTD_ENV_KEY"),
-            insecure=insecure or os.getenv(cls._INSECURE_VARIABLE) == "1",
-            timeout=timeout,
-            patience=min(timeout, _PATIENCE),
-        )
+        token = token or _token_for(address)
+        super().__init__(address, token=token, timeout=timeout, patience=min(timeout, _PATIENCE), **security)
 
     def describe(self) -> description.Description | None:
         """None from any server but `harness serve-env`."""

@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import os
-import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from agentd.common import access, listening, logs
+from agentd.common import access, listening, logs, terminal
 from agentd.common.environments.layers import lift_time_limit
 from agentd_client import AgentError, InvalidInput, spaces
 from agentd_client.addresses import Address
@@ -51,8 +50,7 @@ def serve(task: Task, address: Address, security: access.Security, most_worlds: 
     logs.configure()
     log.setLevel(logging.INFO)
     stop = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
+    terminal.on_stop(lambda *_: stop.set())
     server.start()
     log.info("listening", extra={"address": str(address), "env": task.name, "max_worlds": most_worlds})
     stop.wait()

@@ -1,6 +1,5 @@
 """A server's worlds: one Gymnasium environment each, and who may use them."""
 
-import logging
 import secrets
 import threading
 from dataclasses import dataclass
@@ -9,8 +8,6 @@ from typing import Any
 from agentd.common.environments.door import Door
 from agentd_client import Busy, LimitExceeded, NotFound, WrongState
 from harness.envs.task import Task
-
-log = logging.getLogger(__name__)
 
 StepResult = tuple[Any, float, bool, bool, dict[str, Any]]
 """As from Gymnasium's `step`."""
@@ -128,8 +125,6 @@ class Worlds:
     def _close(self, world: World) -> None:
         try:
             world.env.close()
-        except Exception:
-            log.exception("an environment failed to close")
         finally:
             self._free_place()
 

@@ -33,27 +33,27 @@ def _choices(value: Any) -> Any:
 
 Count = Annotated[int, BeforeValidator(lambda value: count(value, least=1))]
 Name = Annotated[str, Field(min_length=1)]
-Wrappers = Annotated[list[Name], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
-History = Annotated[Count, Field(le=LONGEST_HISTORY)]
+WrapperList = Annotated[list[Name], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+HistoryLength = Annotated[Count, Field(le=LONGEST_HISTORY)]
 Sweep = dict[str, Annotated[list[JsonValue], BeforeValidator(_choices), Field(min_length=1)]]
 
 
-class _Table(BaseModel):
+class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, str_strip_whitespace=True)
 
 
-class EnvEntry(_Table):
+class EnvEntry(_Strict):
     """What is given here outranks the design's own."""
 
     name: Name
     env_args: dict[str, JsonValue] = {}
-    wrapper: Wrappers | None = None
-    history: History | None = None
+    wrapper: WrapperList | None = None
+    history: HistoryLength | None = None
     max_steps: Count | None = None
     steps: Count | None = None
 
 
-class AlgoEntry(_Table):
+class AlgoEntry(_Strict):
     """What is given here outranks the design's own."""
 
     name: Name
@@ -62,7 +62,7 @@ class AlgoEntry(_Table):
     sweep: Sweep = {}
 
 
-class Design(_Table):
+class Design(_Strict):
     """The keys are the flags of `harness compare`."""
 
     env: Annotated[list[EnvEntry], BeforeValidator(_entries), Field(min_length=1)]
@@ -74,8 +74,8 @@ class Design(_Table):
     settings: dict[str, JsonValue] = {}
     sweep: Sweep = {}
     env_args: dict[str, JsonValue] = {}
-    wrapper: Wrappers = []
-    history: History = 1
+    wrapper: WrapperList = []
+    history: HistoryLength = 1
     max_steps: Count | None = None
     envs: Count | None = None
     episodes: Annotated[Count, Field(le=1_000_000)] = 10

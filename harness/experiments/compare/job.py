@@ -70,7 +70,7 @@ def _train_and_score(job: Job, host: Host, folder: Path) -> Made:
         outcome = training.train(host, plan, [recorder], should_stop=lambda: False)
     # The last policy, not the best: picking the best would reward an algorithm for being unsteady.
     last = host.agent(f"{outcome.agent}@latest")
-    with evaluation.environments(task, min(setup.episodes, 16 if task.short else 1)) as envs:
+    with task.instances(min(setup.episodes, 16 if task.short else 1)) as envs:
         judged = evaluation.evaluate(last, task, envs, setup.episodes, job.seed, lambda: None)
     result = Result(
         score=judged.mean_return,

@@ -14,7 +14,6 @@ from harness.experiments.compare.design import MOST_RUNS, AlgoEntry, Design, Env
 from harness.experiments.compare.records import Cell, Comparison, Setup
 from harness.files import digest
 from harness.running import training
-from harness.running.evaluation import environments
 
 
 class _Variant(NamedTuple):
@@ -80,7 +79,7 @@ def _cells(design: Design, entry: EnvEntry, variants: Sequence[_Variant], device
         entry.history or design.history,
     )
     own = entry.env_args | entry.model_dump(include={"wrapper", "history", "max_steps", "steps"}, exclude_none=True)
-    with environments(task, 1) as (env,):
+    with task.instances(1) as (env,):
         sources = sources_of(task)
         content = env.identity or sources.get(task.name)
         if wrapper_files := [sources[wrapper] for wrapper in task.wrappers if wrapper in sources]:

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import filelock
 from pydantic import Field
 
 from agentd_client import Busy, InvalidInput
@@ -112,11 +111,9 @@ def check(folder: Path) -> None:
 @contextmanager
 def claim(folder: Path, comparison: Comparison) -> Iterator[Path]:
     """Takes the folder for this comparison, and gives a place in it for unfinished work."""
-    lock, scratch = filelock.FileLock(files.make_folder(folder) / ".lock"), folder.absolute() / ".unfinished"
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        raise Busy(f"another `harness compare` is working in {folder}") from None
+    if not (lock := files.lock(folder)):
+        raise Busy(f"another `harness compare` is working in {folder}")
+    scratch = folder.absolute() / ".unfinished"
     try:
         files.replace(folder / COMPARISON, files.encode(comparison))
         shutil.rmtree(scratch, ignore_errors=True)

@@ -38,22 +38,22 @@ EXPERIMENTS = {
 }
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     label: str
     algo: str
     settings: dict[str, Any]
     published: dict[str, float]
 
 
-def _row(label: str, algo: str, settings: dict[str, Any], *figures: float) -> Row:
-    return Row(label, algo, settings, dict(zip(EXPERIMENTS, figures, strict=False)))
+def _row(label: str, algo: str, settings: dict[str, Any], *figures: float) -> TableRow:
+    return TableRow(label, algo, settings, dict(zip(EXPERIMENTS, figures, strict=False)))
 
 
-def _aq(m: int, n: int, *figures: float) -> Row:
+def _aq(m: int, n: int, *figures: float) -> TableRow:
     return _row(f"AQ({m},{n})", "aq", {"m": m, "n": n, "clock": "visits"}, *figures)
 
 
-def _adaaq(tau: float, *figures: float) -> Row:
+def _adaaq(tau: float, *figures: float) -> TableRow:
     return _row(f"AdaAQ({tau})", "adaaq", {"tau": tau}, *figures)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from agentd.simulation import Simulation
 from agentd_client import InvalidInput
 from harness.experiments.reproduce import published
-from harness.experiments.reproduce.published import EXPERIMENTS, ROWS, Row
+from harness.experiments.reproduce.published import EXPERIMENTS, ROWS, TableRow
 from harness.experiments.reproduce.runs import mean_and_error, run_seeds
 
 AGREEMENT = 3
@@ -25,7 +25,7 @@ class Curve(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Cell:
+class TableCell:
     task: str
     label: str
     algo: str
@@ -37,15 +37,15 @@ class Cell:
     reason: str | None
 
 
-class Job(NamedTuple):
+class PlannedCell(NamedTuple):
     task: str
-    row: Row
-    simulation: Any
+    row: TableRow
+    simulation: Simulation
 
 
 def plan(
     tasks: Sequence[str], algos: Sequence[str], settings: dict[str, Any], arguments: dict[str, Any], baselines: bool
-) -> list[Job]:
+) -> list[PlannedCell]:
     """Checks every cell that is asked for. No tasks or algorithms means all of them."""
     _check_names("task", tasks, list(EXPERIMENTS))
     _check_names("algorithm", algos, list(dict.fromkeys(row.algo for row in ROWS)))
@@ -59,7 +59,7 @@ def plan(
             raise InvalidInput(f"--env-arg does not suit {task}: {error}") from None
         for row in rows:
             given = {"rate_exponent": experiment.rate_exponent, **row.settings, **settings}
-            jobs.append(Job(task, row, Simulation(row.algo, given, model)))
+            jobs.append(PlannedCell(task, row, Simulation(row.algo, given, model)))
     if named := sorted(settings.keys() & {"m", "n", "tau"} & {key for row in rows for key in row.settings}):
         raise InvalidInput(f"the table's rows are named by {named[0]}, so --set cannot change it")
     return sorted(jobs, key=lambda job: not job.row.published)
@@ -71,11 +71,13 @@ def _check_names(kind: str, names: Sequence[str], known: list[str]) -> None:
             raise InvalidInput(f"Table 1 has no {kind} {name!r}; use {', '.join(known)}")
 
 
-def total_steps(jobs: Sequence[Job], runs: int) -> int:
+def total_steps(jobs: Sequence[PlannedCell], runs: int) -> int:
     return runs * sum(EXPERIMENTS[job.task].steps for job in jobs)
 
 
-def run(jobs: Sequence[Job], runs: int, seed: int, on_steps: Callable[[int], None]) -> Iterator[tuple[Cell, Curve]]:
+def run(
+    jobs: Sequence[PlannedCell], runs: int, seed: int, on_steps: Callable[[int], None]
+) -> Iterator[tuple[TableCell, Curve]]:
     seeds = run_seeds(seed, runs)
     for task, row, simulation in jobs:
         experiment, figure = EXPERIMENTS[task], row.published.get(task)
@@ -85,7 +87,10 @@ def run(jobs: Sequence[Job], runs: int, seed: int, on_steps: Callable[[int], Non
         value, stderr = curve.values[-1], curve.stderrs[-1]
         agrees = None if figure is None else agree(value, stderr, runs, figure)
         reason = published.known_reason(task, row.algo) if agrees is False else None
-        yield Cell(task, row.label, row.algo, simulation.spec.settings, value, stderr, figure, agrees, reason), curve
+        yield (
+            TableCell(task, row.label, row.algo, simulation.spec.settings, value, stderr, figure, agrees, reason),
+            curve,
+        )
 
 
 def agree(value: float, stderr: float, runs: int, figure: float) -> bool:
