@@ -87,6 +87,9 @@ def for_dqn(recipe: str, observations: Space, actions: Space, given: Mapping[str
         "exploration_steps": max(1, steps // 10, min(steps // 3, 50_000)),
     }
     values |= {"updates_per_step": _updates_per_step(encoding.kind, steps)}
+    # A value reaches only `n_step` further ahead with each copy, so even a short run needs about a hundred.
+    updates = steps * given.get("updates_per_step", values["updates_per_step"])
+    values |= {"target_period": min(values["target_period"], max(10, round(updates / 100)))}
     return _fit_replay(values, encoding, given)
 
 
