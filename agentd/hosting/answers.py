@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from agentd.hosting.agents import HostedAgent
-from agentd.hosting.sessions import check_batch, check_masks
+from agentd.hosting.sessions import check_batch
 from agentd.learners.base import Policy
 from agentd_client.errors import InvalidInput
 from agentd_client.layout import Layout, Observations
@@ -18,7 +18,7 @@ class Answerer:
 
     def act(self, layout: Layout, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
         observations = self._fitted(layout, observations)
-        check_masks(masks)
+        self.agent.actions.require_an_action(masks)
         if len(observations[0]):
             return self.policy.act(observations, masks)
         part = self.agent.actions.part

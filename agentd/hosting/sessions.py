@@ -26,11 +26,6 @@ Actor = Policy | Training
 Rows = Sequence[int]
 
 
-def check_masks(masks: np.ndarray | None, exempt: Sequence[bool] | bool = False) -> None:
-    if masks is not None and not (masks.any(axis=1) | np.asarray(exempt, bool)).all():
-        raise InvalidInput("an action mask allows no action")
-
-
 def check_batch(agent: HostedAgent, rows: int) -> None:
     if rows > agent.most_rows:
         raise LimitExceeded(f"{agent.name} takes at most {agent.most_rows:,} observations or environments at once")
@@ -123,7 +118,7 @@ class Session(ABC):
         if self._uploading and taken_actions is None:
             raise InvalidInput("an upload needs the actions that were taken")
         if masks is not None:
-            check_masks(masks, [event == TERMINATED for event in events])
+            self.agent.actions.require_an_action(masks, [event == TERMINATED for event in events])
 
     def _start_and_end(self, step: Step) -> None:
         """Notes which lanes run after the step, unless one of its events is out of order."""

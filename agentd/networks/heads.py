@@ -97,7 +97,7 @@ class Controls:
         layout = ActionLayout(action_space)
         assert layout.controls
         self._part, self.size, self.choices = layout.part, layout.controls.size, Choices.of(action_space)
-        self.is_mixed, self._is_control = layout.discrete is not None, layout.is_control
+        self.is_mixed, self._is_control, self._rounded = layout.discrete is not None, layout.is_control, layout.rounded
         self.stored_size = self.size + self.is_mixed * self.choices.branches
         # Shaped as one row, which then needs no broadcasting: that would take longer than the arithmetic.
         self._low, self._high = (bound.astype(np.float64).reshape(1, -1) for bound in layout.controls.bounds)
@@ -111,7 +111,7 @@ class Controls:
             controls, actions = actions, np.empty((rows, part.size))
             actions[:, self._is_control] = controls
             actions[:, ~self._is_control] = self.choices.to_environment(picks).reshape(rows, -1)
-        actions = (actions if part.dtype.kind == "f" else actions.round()).astype(part.dtype)
+        actions = self._rounded(actions)
         return actions if len(part.shape) == 1 else actions.reshape(rows, *part.shape)
 
     def from_environment(self, actions: np.ndarray) -> np.ndarray:

@@ -53,18 +53,16 @@ class Agent:
         """The greedy episodes that this host's streams have played lately, oldest first, with their Q estimates."""
         return self._transport.recent_episodes(self.reference)
 
-    def act(self, observations: Any, *, masks: Any = None) -> np.ndarray:
-        """Greedy actions for a batch. Changes nothing."""
+    def act(self, observations: Any, *, masks: Any = None) -> Any:
+        """Greedy actions for a batch: an array, or a list of Dict or Tuple actions. Changes nothing."""
         packed = self._pack(observations)
         flags = read_masks(self._actions, masks, len(packed[0]))
-        return self._transport.act(self.reference, self._layout, packed, flags)
+        return self._actions.unpack(self._transport.act(self.reference, self._layout, packed, flags))
 
     def values(self, observations: Any, actions: Any) -> np.ndarray:
         """The agent's own Q estimates for a batch, in reward units."""
         packed = self._pack(observations)
-        return self._transport.values(
-            self.reference, self._layout, packed, self._actions.check(actions, len(packed[0]))
-        )
+        return self._transport.values(self.reference, self._layout, packed, self._actions.pack(actions, len(packed[0])))
 
     def stream(self, learn: bool = False) -> Stream:
         """Episodes on one environment. Without `learn`, actions are greedy and nothing changes."""
@@ -120,9 +118,11 @@ class Agent:
         )
         if ours != theirs:
             raise InvalidInput(f"{self.name} observes {self.observation_space}, not {observation_space}")
-        part = ActionLayout(action_space).part
-        same_bounds = part.shape == self._actions.part.shape and np.allclose(part.bounds, self._actions.part.bounds)
-        if type(action_space) is not type(self.action_space) or not same_bounds:
+        own, given = (
+            {part.path: part for part in actions.layout.parts}
+            for actions in (self._actions, ActionLayout(action_space))
+        )
+        if own.keys() != given.keys() or not all(_acts_alike(part, given[path]) for path, part in own.items()):
             raise InvalidInput(f"{self.name} acts in {self.action_space}, not {action_space}")
 
     def _open(self, learn: bool, lanes: int, **options: bool) -> Channel:
@@ -145,10 +145,9 @@ class Agent:
             raise InvalidInput(
                 f"an episode with {rows - 1} rewards needs {rows} observations, not {len(observations[0])}"
             )
-        actions = self._actions.check(episode.actions, rows - 1)
+        actions = self._actions.pack(episode.actions, rows - 1)
         masks = read_masks(self._actions, episode.masks, rows)
-        if masks is not None and not masks[: rows - bool(episode.terminated)].any(axis=1).all():
-            raise InvalidInput("an action mask allows no action")
+        self._actions.require_an_action(None if masks is None else masks[: rows - bool(episode.terminated)])
         if rows == 1:
             return []
         taken = np.concatenate([actions[:1], actions])
@@ -174,6 +173,11 @@ class Agent:
 def _meaning(part: Part) -> Any:
     """What must match for observations to mean the same. A Box's bounds and precision need not."""
     return part.shape, (part.counts.tolist(), part.starts.tolist()) if part.is_categorical else None
+
+
+def _acts_alike(ours: Part, theirs: Part) -> bool:
+    same_kind = type(ours.space) is type(theirs.space) and ours.shape == theirs.shape
+    return same_kind and np.allclose(ours.bounds, theirs.bounds)
 
 
 class Host:

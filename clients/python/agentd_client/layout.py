@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -105,9 +106,12 @@ class Part:
             return self.space.low, self.space.high
         return self.starts, self.starts + (self.counts - 1)
 
+    def within(self, field: str) -> str:
+        return f"{field}[{self.name!r}]" if self.path else field
+
     def check(self, values: Any, field: str) -> np.ndarray:
         """`values` as [rows, *shape] in the space's dtype. A Box's bounds are not enforced."""
-        field = f"{field}[{self.name!r}]" if self.path else field
+        field = self.within(field) if self.path else field
         array = to_numbers(values, field)
         if array.ndim == 0 or array.shape[1:] != self.shape:
             if array.shape == (0,) or (self.size == 1 and array.ndim and array.size == len(array)):
@@ -210,6 +214,15 @@ def _pick(space: Space, value: Any, field: str) -> Iterator[Any]:
         yield value
 
 
+def _nest(space: Space, values: Iterator[Any]) -> Any:
+    """The inverse of `_pick`."""
+    if isinstance(space, spaces.Dict):
+        return {key: _nest(child, values) for key, child in space.spaces.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_nest(child, values) for child in space.spaces)
+    return next(values)
+
+
 def _joined(parts: list[Part]) -> Part:
     """A space for the parts' numbers in one row, unless they are a whole space already."""
     if not parts[0].path:
@@ -230,15 +243,20 @@ class ActionLayout:
     def __init__(self, space: Space) -> None:
         self.layout = Layout(space)
         parts = self.layout.parts
-        self.part = _joined(parts)
-        """The whole action."""
+        if sum(part.size for part in parts) > limits.ACTION_CONTROLS:
+            raise LimitExceeded(f"an action may have at most {limits.ACTION_CONTROLS:,} elements")
         boxes, others = [part for part in parts if part.is_box], [part for part in parts if not part.is_box]
-        self.controls, self.discrete = _joined(boxes) if boxes else None, _joined(others) if others else None
-        self.is_control = np.concatenate([np.full(part.size, part.is_box) for part in parts])
         if not all((np.abs(bound.astype(np.float64)) < FLOAT32_MAX).all() for box in boxes for bound in box.bounds):
             raise InvalidInput(f"the action space {space} is unbounded; give it finite bounds")
-        if self.part.size > limits.ACTION_CONTROLS:
-            raise LimitExceeded(f"an action may have at most {limits.ACTION_CONTROLS:,} elements")
+        self.is_nested = bool(parts[0].path)
+        integers = [bound for part in parts if part.dtype.kind in "iu" for bound in part.bounds]
+        if self.is_nested and boxes and any(np.abs(bound.astype(np.float64)).max() >= 2**53 for bound in integers):
+            raise LimitExceeded("the integers of a Dict or Tuple action with a Box must be smaller than 2**53")
+        self.part = _joined(parts)
+        """The whole action."""
+        self.controls, self.discrete = _joined(boxes) if boxes else None, _joined(others) if others else None
+        self.is_control = np.concatenate([np.full(part.size, part.is_box) for part in parts])
+        self._spans = [slice(*ends) for ends in pairwise(accumulate((part.size for part in parts), initial=0))]
         self.is_branched, self.choices = False, 0
         """`choices` is the length of a mask: a flag for each combination or, if branched, each dimension's flags."""
         if part := self.discrete:
@@ -248,16 +266,76 @@ class ActionLayout:
                 most = f"{limits.ACTION_CHOICES:,}"
                 raise LimitExceeded(f"an action's dimensions times the most choices in one may be at most {most}")
 
+    def pack(self, actions: Any, rows: int, field: str = "action") -> np.ndarray:
+        """Checked rows, from a list of actions, an array of them, or a vector environment's dict or tuple of arrays."""
+        if isinstance(actions, np.ndarray) and actions.ndim and self.is_nested:
+            actions = list(actions)
+        return self._rows(self.layout.pack(actions, field), rows, field)
+
     def check(self, actions: Any, rows: int, field: str = "action") -> np.ndarray:
+        """Checks rows that are packed already, as the wire has them."""
         array = self.part.check(actions, field)
-        if len(array) != rows:
-            raise InvalidInput(f"there are {len(array)} of {field} for {rows} observations")
-        if self.controls:
-            low, high = (bound.astype(np.float64) for bound in self.part.bounds)
-            slack = 1e-5 * (high - low)
-            if ((array < low - slack) | (array > high + slack)).any():
-                raise InvalidInput(f"{field} is outside the action space {self.part.space}")
-        return array
+        return self._rows(self.layout.check(self._columns(array), field) if self.is_nested else [array], rows, field)
+
+    def unpack(self, packed: np.ndarray) -> Any:
+        """An action for each row: the array itself, or a list of dicts or tuples."""
+        if not self.is_nested:
+            return packed
+        parts, columns = self.layout.parts, self._typed_columns(packed)
+        # Gymnasium wants an array even for a Box of one number.
+        each = [
+            [column[row, ...] if part.is_box else column[row] for part, column in zip(parts, columns, strict=True)]
+            for row in range(len(packed))
+        ]
+        return [_nest(self.layout.space, iter(values)) for values in each]
+
+    def unpack_for_vector(self, packed: np.ndarray) -> Any:
+        """A copy in the form that a vector environment takes: an array, or a dict or tuple of arrays."""
+        return _nest(self.layout.space, iter(self._typed_columns(packed))) if self.is_nested else packed.copy()
+
+    def rounded(self, actions: np.ndarray) -> np.ndarray:
+        """Rows of floats as the nearest that the parts' dtypes hold, so that they come back from a client the same."""
+        if not self.is_nested:
+            return (actions if self.part.dtype.kind == "f" else actions.round()).astype(self.part.dtype)
+        return self._join(self._typed_columns(actions))
+
+    def _columns(self, packed: np.ndarray) -> list[np.ndarray]:
+        spans = zip(self.layout.parts, self._spans, strict=True)
+        return [packed[:, span].reshape(len(packed), *part.shape) for part, span in spans]
+
+    def _typed_columns(self, packed: np.ndarray) -> list[np.ndarray]:
+        columns = zip(self.layout.parts, self._columns(packed), strict=True)
+        return [(column if part.dtype.kind == "f" else column.round()).astype(part.dtype) for part, column in columns]
+
+    def _join(self, columns: list[np.ndarray]) -> np.ndarray:
+        packed = np.empty((len(columns[0]), self.part.size), self.part.dtype)
+        for part, span, column in zip(self.layout.parts, self._spans, columns, strict=True):
+            packed[:, span] = column.reshape(-1, part.size)
+        return packed
+
+    def _rows(self, columns: list[np.ndarray], rows: int, field: str) -> np.ndarray:
+        if len(columns[0]) != rows:
+            raise InvalidInput(f"there are {len(columns[0])} of {field} for {rows} observations")
+        for part, column in zip(self.layout.parts, columns, strict=True):
+            if part.is_box:
+                low, high = (bound.astype(np.float64) for bound in part.bounds)
+                slack = 1e-5 * (high - low)
+                if ((column < low - slack) | (column > high + slack)).any():
+                    raise InvalidInput(f"{part.within(field)} is outside the action space {part.space}")
+        return self._join(columns) if self.is_nested else columns[0]
+
+    def require_an_action(self, masks: np.ndarray | None, exempt: Sequence[bool] | np.ndarray | bool = False) -> None:
+        """Raises unless each row's flags leave something to do. Terminal observations are `exempt`."""
+        if masks is None:
+            return
+        if not (self.discrete and self.is_branched):
+            if not (masks.any(axis=1) | np.asarray(exempt, bool)).all():
+                raise InvalidInput("an action mask allows no action")
+            return
+        counts = self.discrete.counts.ravel()
+        has_value = np.logical_or.reduceat(masks, counts.cumsum() - counts, axis=1)
+        if len(empty := np.nonzero(~(has_value | np.reshape(np.asarray(exempt, bool), (-1, 1))))[1]):
+            raise InvalidInput(f"an action mask allows no action: it leaves discrete dimension {empty[0]} no value")
 
     def masks(self, masks: Any, rows: int) -> np.ndarray | None:
         """Checks [rows, choices] flags, as the wire has them. `masks.read_masks` takes the other forms."""

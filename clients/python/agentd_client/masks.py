@@ -1,10 +1,11 @@
-"""Action masks in the forms that simulators give them, as the one flag for each action that agents take."""
+"""Action masks in the forms that simulators give them, as the flat flags that agents take."""
 
+from collections.abc import Iterator, Mapping
 from functools import reduce
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Space, spaces
 
 from agentd_client.errors import InvalidInput
 from agentd_client.layout import ActionLayout, Part, to_flags, to_numbers
@@ -14,13 +15,71 @@ Reading = np.ndarray | tuple[np.ndarray, ...]
 
 
 def read_masks(actions: ActionLayout, masks: Any, rows: int) -> np.ndarray | None:
-    """[rows, choices] flags. Each row may have any form that `read_mask` takes, or be None to allow everything."""
-    if actions.choices and _needs_reading(actions.part, masks):
-        everything, part = np.ones(actions.choices, bool), actions.part
+    """[rows, choices] flags. Each row may have any form that docs/python.md lists, or be None to allow everything."""
+    if masks is None:
+        return None
+    part = actions.discrete
+    if isinstance(masks, Mapping) or (isinstance(masks, tuple) and isinstance(actions.layout.space, spaces.Tuple)):
+        masks = [mask_of_row(masks, row, rows) for row in range(rows)]
+    if part and _needs_reading(actions, part, masks):
+        everything = np.ones(actions.choices, bool)
         if part.shape:
-            masks = [None if mask is None else combined(read_mask(part, mask)) for mask in masks]
+            masks = [None if mask is None else _flags(actions, part, mask) for mask in masks]
         masks = [everything if mask is None else mask for mask in masks]
     return actions.masks(masks, rows)
+
+
+def mask_of_row(batch: Any, row: int, rows: int) -> Any:
+    """From masks with a leading axis, which may be nested. In a vector's infos, `_key` says which rows gave `key`."""
+    if isinstance(batch, Mapping):
+        given = {key: batch.get(f"_{key}") for key in batch if not (str(key)[:1] == "_" and key[1:] in batch)}
+        return {key: mask_of_row(batch[key], row, rows) for key, has in given.items() if has is None or has[row]}
+    if isinstance(batch, tuple):
+        return tuple(mask_of_row(child, row, rows) for child in batch)
+    if batch is not None and not ((isinstance(batch, list) or np.ndim(batch)) and len(batch) == rows):
+        raise InvalidInput(f"each part of a batch of action masks needs {rows} rows. Put a single mask in a list")
+    return None if batch is None else batch[row]
+
+
+def _flags(actions: ActionLayout, discrete: Part, mask: Any) -> np.ndarray:
+    space, parts = actions.layout.space, actions.layout.parts
+    given = zip(parts, _leaves(space, mask), strict=True) if _is_nested(space, mask) else [(discrete, mask)]
+    pieces: list[np.ndarray] = []
+    for part, own in given:
+        if not part.is_box:
+            reading = read_mask(part, own, actions.is_branched) if own is not None else _anything(part)
+            pieces += reading if isinstance(reading, tuple) else [reading]
+        elif own is not None:
+            raise InvalidInput(f"{part.within('action mask')} must be None, since that part is a Box")
+    return np.concatenate(pieces) if actions.is_branched else combined(tuple(pieces))
+
+
+def _anything(part: Part) -> Reading:
+    return tuple(np.ones(count, bool) for count in part.counts.flat)
+
+
+def _is_nested(space: Space, mask: Any) -> bool:
+    """Whether the mask follows a Dict's or a Tuple's parts, and not only its discrete dimensions."""
+    if isinstance(space, spaces.Tuple) and _is_sequence(mask) and len(mask) == len(space.spaces):
+        return not all(map(np.isscalar, mask))
+    return isinstance(mask, Mapping) and isinstance(space, spaces.Dict | spaces.Tuple)
+
+
+def _leaves(space: Space, mask: Any) -> Iterator[Any]:
+    """Each part's mask. A part that is left out has None."""
+    if isinstance(space, spaces.Dict):
+        if mask is not None and not (isinstance(mask, Mapping) and mask.keys() <= space.spaces.keys()):
+            given = list(mask) if isinstance(mask, Mapping) else type(mask).__name__
+            raise InvalidInput(f"action mask must be a dict with keys among {list(space.spaces)}, not {given}")
+        for key, child in space.spaces.items():
+            yield from _leaves(child, None if mask is None else mask.get(key))
+    elif isinstance(space, spaces.Tuple):
+        if mask is not None and not ((_is_sequence(mask) or np.ndim(mask)) and len(mask) == len(space.spaces)):
+            raise InvalidInput(f"action mask must be a tuple of {len(space.spaces)}, with None for a Box")
+        for index, child in enumerate(space.spaces):
+            yield from _leaves(child, None if mask is None else mask[index])
+    else:
+        yield mask
 
 
 def combined(reading: Reading) -> np.ndarray:
@@ -28,21 +87,27 @@ def combined(reading: Reading) -> np.ndarray:
     return reduce(np.logical_and.outer, reading).ravel() if isinstance(reading, tuple) else reading
 
 
-def read_mask(part: Part, mask: Any) -> Reading:
-    """One observation's mask, for a discrete action space."""
+def read_mask(part: Part, mask: Any, branched: bool = False) -> Reading:
+    """One observation's mask, for a discrete action space. A `branched` action's combinations have no flags."""
     counts = part.counts.ravel().tolist()
     if part.shape and (pieces := _pieces(mask, part.counts) or _pieces(mask, part.counts.ravel())):
         return tuple(map(to_flags, pieces))
-    array = to_numbers(mask, "action mask")
+    field = part.within("action mask")
+    array = to_numbers(mask, field)
     if isinstance(part.space, spaces.MultiBinary) and array.size == part.size:
         return _read_buttons(array.ravel())
-    is_whole = array.size == part.combinations
+    is_whole = not (branched and part.size > 1) and array.size == part.combinations
     if not part.shape or not _is_by_dimension(array.shape, counts):
         if is_whole:
             return to_flags(array).ravel()
+        if branched and part.size > 1:
+            raise InvalidInput(
+                f"{field} has shape {array.shape}; an action with this many combinations takes a flag for each "
+                f"dimension's values, {sum(counts)} in all"
+            )
         others = f", or for each dimension's values ({' + '.join(map(str, counts))})" if part.shape else ""
         raise InvalidInput(
-            f"action mask has shape {array.shape}; {part.space} takes a flag for each of its "
+            f"{field} has shape {array.shape}; {part.space} takes a flag for each of its "
             f"{part.combinations} actions{others}"
         )
     flags = to_flags(array).ravel()
@@ -63,12 +128,12 @@ def split_by_dimension(part: Part, flags: np.ndarray) -> tuple[np.ndarray, ...]:
     return tuple(np.split(flags, part.counts.cumsum()[:-1]))
 
 
-def _needs_reading(part: Part, masks: Any) -> bool:
-    """Whether a batch is rows, in any form but an array that can only be a flag for each action."""
+def _needs_reading(actions: ActionLayout, part: Part, masks: Any) -> bool:
+    """Whether a batch is rows, in any form but an array that can only be the flags that agents take."""
     if _is_sequence(masks):
         return True
     shape = np.shape(masks)
-    is_plain = shape[1:] == (part.combinations,) and part.combinations != part.counts.sum()
+    is_plain = shape[1:] == (actions.choices,) and (actions.is_branched or part.combinations != part.counts.sum())
     return bool(shape and part.shape) and not is_plain
 
 

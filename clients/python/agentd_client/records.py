@@ -170,7 +170,8 @@ class Reply:
     It unpacks as `actions, values`.
     """
 
-    actions: np.ndarray
+    actions: Any
+    """An array, or from `LaneStream` a list of Dict or Tuple actions."""
     values: np.ndarray | None = None
     estimators: dict[str, np.ndarray] | None = None
     gaps: np.ndarray | None = None

@@ -1,6 +1,7 @@
 """Episodes as a client plays them: on one environment, on a VectorEnv, or on freely scheduled lanes."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from agentd_client import limits
 from agentd_client.errors import InvalidInput, WrongState
 from agentd_client.layout import ActionLayout, Layout, Observations, to_numbers, to_rewards
-from agentd_client.masks import read_masks
+from agentd_client.masks import mask_of_row, read_masks
 from agentd_client.records import Event, Reply, Step
 from agentd_client.transport import Channel
 
@@ -29,17 +30,10 @@ class _Stream:
         observations: Observations,
         rewards: Any,
         masks: Any,
-        taken: Any,
+        taken: np.ndarray | None,
     ) -> Step:
-        rows = len(observations[0])
-        return Step(
-            lanes,
-            list(events),
-            observations,
-            to_rewards(rewards),
-            read_masks(self._actions, masks, rows),
-            None if taken is None else self._actions.check(taken, rows, "taken action"),
-        )
+        flags = read_masks(self._actions, masks, len(observations[0]))
+        return Step(lanes, list(events), observations, to_rewards(rewards), flags, taken)
 
     def close(self) -> None:
         """Abandons any running episode. Its steps stay learned, and none becomes terminal."""
@@ -70,7 +64,10 @@ class LaneStream(_Stream):
         if lanes and not 0 <= min(lanes) <= max(lanes) < limits.LANES:
             raise InvalidInput("lanes are numbered from 0, up to the number that the stream was opened with")
         packed = self._layout.pack(observations)
-        return self._channel.exchange(self._step(lanes, events, packed, rewards, masks, taken))
+        if taken is not None:
+            taken = self._actions.pack(taken, len(packed[0]), "taken action")
+        reply = self._channel.exchange(self._step(lanes, events, packed, rewards, masks, taken))
+        return replace(reply, actions=self._actions.unpack(reply.actions)) if self._actions.is_nested else reply
 
 
 class Stream(_Stream):
@@ -97,10 +94,11 @@ class Stream(_Stream):
         return self._send(Event.after_step(terminated, truncated), observation, reward, mask, taken)
 
     def _send(self, event: Event, observation: Any, reward: Any, mask: Any, taken: Any) -> Any:
-        masks, taken = None if mask is None else [mask], None if taken is None else [taken]
+        masks = None if mask is None else [mask]
+        taken = None if taken is None else self._actions.pack([taken], 1, "taken action")
         step = self._step([0], [event], self._layout.pack([observation]), reward, masks, taken)
         actions = self._channel.exchange(step).actions
-        return actions[0] if len(actions) else None
+        return self._actions.unpack(actions)[0] if len(actions) else None
 
 
 def size_and_autoreset(envs: Any, autoreset: AutoresetMode | str | None) -> tuple[int, AutoresetMode]:
@@ -139,14 +137,14 @@ class VectorStream(_Stream):
         part = self._actions.part
         self._next_actions = np.broadcast_to(part.bounds[0], (size, *part.shape)).astype(part.dtype)
 
-    def start(self, observations: Any, infos: Mapping[str, Any] | None = None, *, which: Any = None) -> np.ndarray:
+    def start(self, observations: Any, infos: Mapping[str, Any] | None = None, *, which: Any = None) -> Any:
         """After `reset`. With autoreset disabled, `which` is the `reset_mask` of a partial reset."""
         lanes = np.flatnonzero(np.ones(self._size) if which is None else self._each(which, "which"))
         packed = [array[lanes] for array in self._pack(observations)]
         masks = self._masks(infos, lanes)
         self._send(lanes, [Event.START] * len(lanes), packed, np.zeros(len(lanes)), masks, None)
         self._ended[lanes] = False
-        return self._next_actions.copy()
+        return self._actions.unpack_for_vector(self._next_actions)
 
     def step(
         self,
@@ -157,7 +155,7 @@ class VectorStream(_Stream):
         infos: Mapping[str, Any] | None = None,
         *,
         taken: Any = None,
-    ) -> np.ndarray:
+    ) -> Any:
         lanes, packed = np.arange(self._size), self._pack(observations)
         rewards = self._each(rewards, "reward")
         flags = self._each(terminations, "terminations"), self._each(truncations, "truncations")
@@ -169,7 +167,7 @@ class VectorStream(_Stream):
                 "open the stream with autoreset='SameStep'"
             )
         if taken is not None:
-            taken = self._actions.check(taken, self._size, "taken action")
+            taken = self._actions.pack(taken, self._size, "taken action")
         if self._ended.any():
             if self._autoreset is AutoresetMode.DISABLED:
                 raise WrongState("an environment has ended: reset it, and call start(..., which=reset_mask)")
@@ -190,7 +188,7 @@ class VectorStream(_Stream):
             rewards, taken = rewards[lanes], None if taken is None else taken[lanes]
         self._send(lanes, events.tolist(), packed, rewards, masks, taken)
         self._ended = ended
-        return self._next_actions.copy()
+        return self._actions.unpack_for_vector(self._next_actions)
 
     def _send(
         self,
@@ -227,4 +225,7 @@ class VectorStream(_Stream):
         if not infos or "action_mask" not in infos or not self._actions.choices:
             return [None] * len(lanes)
         present = infos.get("_action_mask", np.ones(self._size, bool))
-        return [infos["action_mask"][lane] if present[lane] else None for lane in lanes]
+        found = infos["action_mask"]
+        if isinstance(found, Mapping):
+            return [mask_of_row(found, lane, self._size) if present[lane] else None for lane in lanes]
+        return [found[lane] if present[lane] else None for lane in lanes]
