@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from agentd import plugins
 from agentd.algorithms.blueprints import Blueprint
-from agentd.interop.sb3.policies import ImportedPolicy
+from agentd.interop.sb3.policies import ImportedPolicy, encoding_for
 from agentd.learners.base import Policy
 from agentd.learners.deep_policy import DeepPolicy, assembly_for
 from agentd.learners.tabular.learner import States
@@ -15,24 +15,26 @@ from agentd.networks.layers import Architecture, Stack
 from agentd.networks.weights import Template
 from agentd_client.layout import Layout
 
-_ROLES = {"q": "Q network", "actor": "actor", "critics": "critic"}
+_ROLES = {"q": "Q network", "actor": "actor", "critics": "critic", "value": "state-value network (V in place of Q)"}
 _NAMED_PARTS = 6
 
 
 def describe(policy_type: type[Policy], blueprint: Blueprint) -> dict[str, str]:
     settings = blueprint.settings
-    if issubclass(policy_type, DeepPolicy):
+    if issubclass(policy_type, ImportedPolicy):
+        pictures = "convolutions and a dense layer for each picture, then " * bool(settings.pictures)
+        network = _networks(
+            (name, members, pictures + _dense(hidden, settings.activation, outputs))
+            for name, (hidden, outputs, _, members) in policy_type.shapes(blueprint).items()
+        )
+        observation = (
+            _imported_reading(blueprint) + "; scaled by any fixed statistics that were imported with the model"
+        )
+    elif issubclass(policy_type, DeepPolicy):
         assembly = assembly_for(blueprint)
         encoding, networks = assembly.encoding, policy_type.templates(blueprint).items()
         network = _networks((name, members, _assembled(assembly, template)) for name, (template, members) in networks)
         observation = _reading(encoding, overridable=True) + _scaling(encoding, settings.normalise_observations)
-    elif issubclass(policy_type, ImportedPolicy):
-        network = _networks(
-            (name, members, _dense(widths[1:-1], settings.activation, widths[-1]))
-            for name, (widths, members) in policy_type.shapes(blueprint).items()
-        )
-        observation = _reading(Encoding(blueprint.observation_space, settings.channels, flat=True), overridable=False)
-        observation += "; scaled by any fixed statistics that were imported with the model"
     else:
         states, actions = States(blueprint.observation_space).count, Choices.of(blueprint.action_space).count
         network = f"{_count(blueprint.members, 'table')} of {_count(states, 'state')} by {_count(actions, 'action')}"
@@ -90,6 +92,14 @@ def _reading(encoding: Encoding, overridable: bool) -> str:
     if len(parts) > _NAMED_PARTS:
         named.append(_count(len(parts) - _NAMED_PARTS, "more part"))
     return f"Read as {', '.join(named)}" + f", joined into {encoding.size:,} inputs" * (len(parts) > 1)
+
+
+def _imported_reading(blueprint: Blueprint) -> str:
+    encoding = encoding_for(blueprint)
+    for index, picture in blueprint.settings.pictures.items():
+        encoding.segments[index] = picture.segment(encoding.parts[index])
+        encoding.frames = None
+    return _reading(encoding, overridable=False)
 
 
 def _part(segment: Segment) -> str:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from gymnasium import spaces
 from pydantic import ValidationError
 
 from agentd import plugins
@@ -48,15 +47,15 @@ def lacking(spec: AgentSpec) -> str | None:
 
 
 def _imported(spec: AgentSpec) -> AgentKind:
-    actions = imported.ALGORITHMS[spec.algorithm]
-    if not isinstance(spec.action_space, actions):
-        raise InvalidInput(f"{spec.algorithm} needs {actions.__name__} actions")
+    policy_type = imported.ALGORITHMS[spec.algorithm]
+    if not isinstance(spec.action_space, policy_type.action_spaces):
+        needed = " or ".join(each.__name__ for each in policy_type.action_spaces)
+        raise InvalidInput(f"{spec.algorithm} needs {needed} actions")
     try:
         settings = imported.ImportedSettings.model_validate(spec.settings)
     except ValidationError as error:
         problem = error.errors()[0]
         raise InvalidInput(f"the model's {problem['loc'][0]!s:.80} is not valid: {problem['msg']}") from None
     blueprint = Blueprint(spec.observation_space, spec.action_space, settings, None, settings.members, spec.seed)
-    policy_type = imported.ImportedActorCriticPolicy if actions is spaces.Box else imported.ImportedQPolicy
     resolved = replace(spec, settings=settings.model_dump(mode="json", exclude_none=True))
     return AgentKind(resolved, blueprint, policy_type, policy_type.memory(blueprint))

@@ -131,7 +131,7 @@ class Registry:
         policy, version, stats, _ = hosted.player(selector)
         reference = f"{hosted.name}@{'latest' if version is None else version}"
         about = {"agent": reference, "algorithm": hosted.spec.algorithm, "steps": str(stats.steps)}
-        return to_onnx(policy, hosted.layout, hosted.actions.part, about)
+        return to_onnx(policy, hosted.layout, hosted.actions, about)
 
     @raises_typed
     def describe(self, agent: str) -> AgentInfo:

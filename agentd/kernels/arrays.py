@@ -15,6 +15,16 @@ def clip(array: Array, low: Array, high: Array) -> Array:
     return np.minimum(np.maximum(array, low), high) if isinstance(array, np.ndarray) else array.clamp(low, high)
 
 
+def join_channels(frames: Array) -> Array:
+    """From [rows, stack, height, width, depth] to [rows, height, width, stack * depth]."""
+    if not isinstance(frames, np.ndarray):
+        return frames.permute(0, 2, 3, 1, 4).flatten(3)
+    # Frame by frame: a transposing copy would move a few bytes at a time.
+    rows, stack, height, width, depth = frames.shape
+    joined = np.empty((rows, height, width, stack * depth), frames.dtype)
+    return np.concatenate(tuple(frames.swapaxes(0, 1)), axis=3, out=joined)
+
+
 def unpack_bits(packed: Array, count: int) -> Array:
     """The first `count` bits of each row of bytes."""
     if isinstance(packed, np.ndarray):
@@ -29,4 +39,4 @@ def one_hot(choices: Array, offsets: Array, width: int) -> Array:
         marks = np.zeros((len(choices), width), np.float32)
         np.put_along_axis(marks, choices.astype(np.int64) + offsets, 1, 1)
         return marks
-    return choices.new_zeros(len(choices), width, dtype=torch.float32).scatter_(1, choices.long() + offsets, 1.0)
+    return choices.new_zeros(choices.shape[0], width, dtype=torch.float32).scatter_(1, choices.long() + offsets, 1.0)

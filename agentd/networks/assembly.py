@@ -1,6 +1,6 @@
 """Putting a network together: an encoder of the observation, then a body that gives the outputs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,13 +45,17 @@ class Assembly:
                 self.stack(encoding.segments[0] if encoding.frames else encoding.size, self.hidden, outputs, extra)
             )
         else:
-            encoder = PartsEncoder(self)
+            encoder = PartsEncoder(encoding, map(self._part_encoder, encoding.segments))
             width = sum(self.hidden[0] if segment.frames else segment.size for segment in encoding.segments)
         if is_dense:
             return Network(encoder, Stack(self.stack(width + extra, self.hidden, outputs)))
         body = _made(plugins.NETWORKS, self.network, width + extra, outputs)
         _tried(body, f"network {self.network!r}", width + extra, outputs)
         return Network(encoder, nn.Sequential(body, Gain()))
+
+    def _part_encoder(self, segment: Segment) -> nn.Module:
+        """A picture gets convolutions and one dense layer, so that it does not outnumber the other parts' inputs."""
+        return Stack(self.stack(segment, self.hidden[:1], 1), headless=True) if segment.frames else nn.Identity()
 
 
 class Network(nn.Module):
@@ -76,15 +80,11 @@ class Gain(nn.Module):
 
 
 class PartsEncoder(nn.ModuleList):
-    """Each picture gets convolutions and one dense layer, so that it does not outnumber the other parts' inputs."""
+    """Joins what a module for each part makes of it."""
 
-    def __init__(self, assembly: Assembly) -> None:
-        segments = assembly.encoding.segments
-        super().__init__(
-            Stack(assembly.stack(segment, assembly.hidden[:1], 1), headless=True) if segment.frames else nn.Identity()
-            for segment in segments
-        )
-        self._sizes = [segment.size for segment in segments]
+    def __init__(self, encoding: Encoding, encoders: Iterable[nn.Module]) -> None:
+        super().__init__(encoders)
+        self._sizes = [segment.size for segment in encoding.segments]
 
     def forward(self, features: Tensor) -> Tensor:
         return torch.cat([encode(part) for encode, part in zip(self, features.split(self._sizes, 1), strict=True)], 1)

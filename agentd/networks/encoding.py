@@ -4,6 +4,7 @@ import math
 from typing import Literal
 
 import numpy as np
+import torch
 from gymnasium import Space
 from torch import Tensor
 
@@ -41,12 +42,9 @@ class Segment:
         """What turns its choices into the numbers of their columns."""
 
     def flatten(self, array: Array, offsets: Array | None) -> Array:
-        rows, module = len(array), library(array)
         if self.frames and self.frames[0] > 1:
-            # Frame by frame: a transposing copy would move a few bytes at a time.
-            joined = module.empty((rows, *self.shape), dtype=array.dtype, device=array.device)
-            array = module.concatenate(tuple(array.reshape(rows, *self.frames).swapaxes(0, 1)), axis=3, out=joined)
-        flat = array.reshape(rows, -1)
+            array = arrays.join_channels(array.reshape(-1, *self.frames))
+        flat = array.reshape(-1, self.part.size)
         return flat if offsets is None else arrays.one_hot(flat, offsets, self.size)
 
     def unflatten(self, flat: Tensor) -> Tensor:
@@ -91,7 +89,11 @@ class Encoding:
         if len(self.segments) == 1:
             return self.segments[0].flatten(observations[0], offsets[0])
         module, parts = library(observations[0]), map(Segment.flatten, self.segments, observations, offsets)
-        return module.concatenate([module.asarray(part, dtype=module.float32) for part in parts], axis=1)
+        return module.concat([module.asarray(part, dtype=module.float32) for part in parts], axis=1)
+
+    def trace(self, observations: list[Tensor]) -> Tensor:
+        """`flatten`, for an exporter's tensors."""
+        return self.flatten(observations, [each if each is None else torch.from_numpy(each) for each in self.offsets])
 
 
 def _likely_channels(shape: tuple[int, ...]) -> Channels:

@@ -45,11 +45,9 @@ class Features:
         on_host = isinstance(out, np.ndarray)
         flat = self.encoding.flatten(observations, None if on_host else self._device_offsets)
         if self.encoding.has_statistics:
-            low, high, shift, scale = self.transform if on_host else self._device_transform
+            transform = self.transform if on_host else self._device_transform
             # On one row, broadcasting would take longer than the arithmetic.
-            flat = arrays.clip(flat[0] if len(flat) == 1 else flat, low, high)
-            if self._rescales:
-                flat = (flat - shift) * scale
+            flat = self._transformed(flat[0] if len(flat) == 1 else flat, *transform)
         out[...] = flat
         if self.encoding.is_pixels:
             out /= 255
@@ -60,6 +58,17 @@ class Features:
         out = library(first).empty((len(first), self.encoding.size), dtype=library(first).float32, device=first.device)
         self.write(out, observations)
         return torch.as_tensor(out)
+
+    def trace(self, observations: list[Tensor]) -> Tensor:
+        """`tensor`, in steps that an exporter can follow."""
+        flat = self.encoding.trace(observations)
+        if self.encoding.has_statistics:
+            flat = self._transformed(flat, *(torch.from_numpy(each).to(flat.dtype) for each in self.transform))
+        return flat.float() / 255 if self.encoding.is_pixels else flat.float()
+
+    def _transformed(self, flat: Array, low: Array, high: Array, shift: Array, scale: Array) -> Array:
+        flat = arrays.clip(flat, low, high)
+        return (flat - shift) * scale if self._rescales else flat
 
     def learn(self, observations: Observations) -> None:
         """Merges a block of observations into the statistics, with its outliers pulled in."""

@@ -18,7 +18,7 @@ LOPSIDED = spaces.Box(np.float32([0, -5]), np.float32([10, 1]))
 FROM_MINUS_ONE = spaces.Discrete(3, start=-1)
 COMBINED = spaces.MultiDiscrete([2, 3], start=[5, -1])
 NESTED = spaces.Dict(
-    {"z": NEAR_1000, "arm": spaces.Tuple([FROM_MINUS_ONE, spaces.MultiBinary(2)]), "gears": COMBINED}, sort_keys=False
+    [("z", NEAR_1000), ("arm", spaces.Tuple([FROM_MINUS_ONE, spaces.MultiBinary(2)])), ("gears", COMBINED)]
 )
 GRID = spaces.Box(0, 1, (5, 6, 2), bool)
 # fmt: off

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from gymnasium import Space
+from gymnasium import Space, spaces
 
 from agentd.interop.sb3 import networks
 from agentd.interop.sb3.archive import Archive
@@ -16,6 +16,7 @@ from agentd.networks.encoding import Encoding
 from agentd.store import formats
 from agentd.store.formats import Checkpoint
 from agentd_client.errors import AgentError, Diverged
+from agentd_client.layout import Layout
 from agentd_client.records import AgentSpec, Stats
 
 File = str | os.PathLike[str]
@@ -29,7 +30,7 @@ def convert(
     normalisation: File | Literal[False] | None = None,
     labels: Mapping[str, str] | None = None,
 ) -> bytes:
-    """A saved DQN, DDPG, TD3 or SAC model, as a file for `Host.import_`. The spaces must be the model's own.
+    """A saved Stable-Baselines3 model, as a file for `Host.import_`. The spaces must be the model's own.
 
     `normalisation` is a JSON file of VecNormalize's statistics, or False to state that there was none.
     Left out, a model that shows signs of VecNormalize is refused.
@@ -59,29 +60,42 @@ def _read(
     algorithm, options = networks.algorithm(data), data["policy_kwargs"]
     networks.check_options(options)
     weights = archive.tensors("policy.pth")
-    settings: dict[str, Any] = {"gamma": _number(data["gamma"]), "activation": networks.activation(options)}
-    found = networks.networks(weights, algorithm)
-    channels_first = check_spaces(data, observation_space, action_space)
+    settings: dict[str, Any] = {"gamma": _number(data["gamma"]), "activation": networks.activation(options, algorithm)}
+    parts, seen = Layout(observation_space).parts, Layout(check_spaces(data, observation_space, action_space)).parts
+    found = networks.networks(weights, algorithm, seen)
     if statistics is None:
         check_unnormalised(archive, observation_space)
     shift, scale, limit, reward_scale = (
         read_statistics(Path(statistics), observation_space) if statistics else Normalisation.none(observation_space)
     )
-    if is_picture(observation_space) and options.get("normalize_images", True):
-        scale = scale / 255
+    # Read as channels-last, a three-dimensional part keeps its order.
+    encoding = Encoding(observation_space, "last", flat=True)
+    if options.get("normalize_images", True):
+        scale = scale / np.concatenate(
+            [np.full(segment.size, 255 if is_picture(segment.part.space) else 1) for segment in encoding.segments]
+        )
 
-    order = _feature_order(observation_space, channels_first)
+    estimator = next(found[name] for name in ("q", "critics", "value") if name in found)
+    is_moved = [ours.shape != theirs.shape for ours, theirs in zip(parts, seen, strict=True)]
+    settings["pictures"] = {
+        str(index): {"channels": "last" if is_moved[index] else "first", "features": layers[-1].bias.shape[1]}
+        for index, layers in estimator.pictures.items()
+    }
+    order = _feature_order(encoding, is_moved[0] and not estimator.pictures)
     arrays = {"features.shift": shift[order], "features.scale": scale[order], "features.limit": limit[order]}
+    if "value" in found and not isinstance(action_space, spaces.Box):
+        found["actor"].dense[-1] = networks.by_choice(found["actor"].dense[-1], action_space)
     for name, network in found.items():
-        for index, (weight, bias) in enumerate(zip(*network, strict=True)):
-            arrays |= {f"{name}.{index}.weight": weight, f"{name}.{index}.bias": bias}
-        arrays[f"{name}.0.weight"][:, : len(order)] = network.weights[0][:, order]
+        if not network.pictures:
+            network.dense[0].weight[:, : len(order)] = network.dense[0].weight[:, order]
+        arrays |= network.named(name)
 
-    estimator = found["q" if "q" in found else "critics"]
-    settings |= {"hidden": estimator.hidden, "members": len(estimator.biases[0]), "reward_scale": reward_scale}
-    settings["channels"] = Encoding(observation_space, flat=True).channels
+    settings |= {"hidden": estimator.hidden, "members": len(estimator.dense[0].bias), "reward_scale": reward_scale}
+    settings["channels"] = "last"
     if "actor" in found:
         settings |= {"actor_hidden": found["actor"].hidden, "actor_clip": networks.actor_clip(options, weights)}
+    if "value" in found and isinstance(action_space, spaces.Box):
+        settings["squashed"] = bool(options.get("squash_output"))
     if algorithm == "sb3-sac":
         settings["entropy_coefficient"] = _entropy_coefficient(archive) / reward_scale
     stats = Stats(*(int(data.get(key, 0)) for key in ("num_timesteps", "_n_updates", "_episode_num")))
@@ -95,9 +109,8 @@ def _number(value: Any) -> float:
     return float(value)
 
 
-def _feature_order(space: Space, channels_first: bool) -> np.ndarray:
-    """For each of our features, which of the model's it is. Only pictures differ."""
-    encoding = Encoding(space, flat=True)
+def _feature_order(encoding: Encoding, channels_first: bool) -> np.ndarray:
+    """For each of our features, which of the model's it is. Only the pictures that an MLP reads differ."""
     numbers = np.arange(encoding.size)
     if channels_first:
         height, width, channels = encoding.parts[0].shape

@@ -124,8 +124,11 @@ def _file_beside(model: Path) -> str | None:
 def _sign_in_observations(archive: Archive, parts: list[Part]) -> str | None:
     """A model saves its last observation, and an "original" one.
 
-    Under VecNormalize, they are one observation after and before the wrapper. Otherwise they are two in a row.
+    Under VecNormalize, they are one observation after and before the wrapper. Otherwise they are two in a row or, in
+    an on-policy model, there is no original.
     """
+    if "gae_lambda" in archive.data and archive.data.get("_last_original_obs"):
+        return "it kept an observation from before that wrapper"
     seen, originals = (_buffers(archive.data.get(key)) for key in ("_last_obs", "_last_original_obs"))
     if not len(seen) == len(originals) == len(parts):
         return None

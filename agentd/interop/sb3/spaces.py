@@ -31,20 +31,26 @@ def is_picture(space: Space) -> bool:
     return bool((space.low == 0).all() and (space.high == 255).all())
 
 
-def check_spaces(data: Mapping[str, Any], observation_space: Space, action_space: Space) -> bool:
-    """Returns whether the model saw the environment's pictures with their channels moved to the front."""
+def check_spaces(data: Mapping[str, Any], observation_space: Space, action_space: Space) -> Space:
+    """Returns the observation space as the model saw it, which may be with its pictures' channels moved first."""
     parts = [*Layout(observation_space).parts, *Layout(action_space).parts]
     if any(part.starts.any() for part in parts):
         raise InvalidInput("Stable-Baselines3 ignores a discrete space's `start`; use a wrapper that counts from 0")
     saved = _in_current_terms(data["observation_space"])
     _check(_in_current_terms(data["action_space"]), action_space, "action")
-    if is_picture(observation_space) and np.argmin(shape := observation_space.shape or ()):
-        channels_first = spaces.Box(0, 255, (shape[2], *shape[:2]), np.uint8)
-        if _matches(saved, channels_first):
-            return True
+    if _matches(saved, transposed := _channels_first(observation_space)):
+        return transposed
     if not _has_gained_bounds(saved, observation_space):
         _check(saved, observation_space, "observation")
-    return False
+    return observation_space
+
+
+def _channels_first(space: Space) -> Space:
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(key, _channels_first(child)) for key, child in space.spaces.items()])
+    if is_picture(space) and np.argmin(shape := space.shape or ()):
+        return spaces.Box(0, 255, (shape[2], *shape[:2]), np.uint8)
+    return space
 
 
 def _in_current_terms(saved: Mapping[str, Any]) -> dict[str, Any]:

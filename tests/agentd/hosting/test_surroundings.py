@@ -3,7 +3,6 @@
 import importlib
 import sys
 
-import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
@@ -12,7 +11,6 @@ from numba import config
 import agentd
 from agentd import compiling
 from agentd.hosting.resources import choose_device
-from agentd.interop.sb3.policies import Mlp
 from agentd_client import InvalidInput
 from support import LINE, PUSH, SMALL, TWO, feed
 
@@ -69,12 +67,12 @@ def test_with_nowhere_to_write_it_compiles_afresh(load, tmp_path, monkeypatch):
 
 def test_torchs_global_settings_change_nothing(tmp_path):
     def outputs(store):
-        found = [Mlp((1, 2), 1, "relu")(np.ones((1, 1), np.float32)).tobytes()]
+        found = []
         with agentd.embedded(store, device="cpu") as host:
             for name, seen, actions in (("dqn", spaces.Box(0, 1, (36, 36, 1)), TWO), ("td3", LINE, PUSH)):
                 agent = host.create(name, name, seen, actions, settings=SMALL)
                 feed(agent, 2)
-                found.append(host.export(name))
+                found += [host.export(name), host.export_onnx(name)]
         return found
 
     usual = outputs(tmp_path / "usual")

@@ -23,7 +23,7 @@ from onnx_support import run_onnx, samples
 from sb3_support import LOPSIDED, THREE, VECTOR, Noise, batch, critics, trained
 from support import invoke, refusal, run
 
-MIXED = spaces.Dict({"z": VECTOR, "gear": THREE, "flags": spaces.MultiBinary(2)}, sort_keys=False)
+MIXED = spaces.Dict([("z", VECTOR), ("gear", THREE), ("flags", spaces.MultiBinary(2))])
 # fmt: off
 CASES = {
     "dqn": ("DQN", VECTOR, THREE, {}, {}),

@@ -1,0 +1,95 @@
+"""From a torch module to an ONNX file with named, typed inputs and outputs.
+
+This uses torch's tracing exporter, which follows only the calling thread. The one built on torch.export patches
+`nn.Module` and turns backends off for the whole process, under agents that are learning, and takes a second or more.
+"""
+
+import io
+import threading
+import traceback
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper
+from torch import Tensor, nn
+
+from agentd.networks.modes import own_modes
+from agentd_client.errors import InvalidInput
+
+# The oldest with LayerNormalization, since game engines and embedded runtimes trail the standard.
+_OPSET = 17
+# Where a trace would keep one example's value, or its number of rows, for all inputs.
+_FROZEN_VALUE = "Converting a tensor|Using len|Iterating over a tensor"
+_exporting = threading.Lock()
+
+
+class Port(NamedTuple):
+    """An input or output of [batch, *shape]."""
+
+    name: str
+    dtype: np.dtype
+    shape: tuple[int, ...]
+
+
+def export(
+    module: nn.Module, examples: list[Tensor], inputs: list[Port], outputs: list[Port], metadata: Mapping[str, str]
+) -> bytes:
+    """Inputs are cast to their examples' dtypes, and results to their ports': torch cannot trace every dtype."""
+    inner = [[f"{side}_{index}" for index in range(len(ports))] for side, ports in (("in", inputs), ("out", outputs))]
+    model = onnx.load_from_string(_traced(module, examples, *inner))
+    graph = model.graph
+    casts = [
+        helper.make_node("Cast", [port.name], [traced.name], to=traced.type.tensor_type.elem_type)
+        for port, traced in zip(inputs, graph.input, strict=True)
+    ]
+    for index, cast in enumerate(casts):
+        graph.node.insert(index, cast)
+    for port, name in zip(outputs, inner[1], strict=True):
+        graph.node.append(helper.make_node("Cast", [name], [port.name], to=helper.np_dtype_to_tensor_dtype(port.dtype)))
+    for declared, ports in ((graph.input, inputs), (graph.output, outputs)):
+        del declared[:]
+        declared.extend(
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), ["batch", *shape])
+            for name, dtype, shape in ports
+        )
+    model.producer_name, model.producer_version = "agentd", ""
+    helper.set_model_props(model, dict(metadata))
+    return model.SerializeToString()
+
+
+def _traced(module: nn.Module, examples: list[Tensor], inputs: list[str], outputs: list[str]) -> bytes:
+    # The exporter turns its log on just before it calls the module, and would print the graph of one that fails.
+    module.register_forward_pre_hook(lambda *_: torch._C._jit_set_onnx_log_enabled(False))
+    file = io.BytesIO()
+    with _exporting, warnings.catch_warnings(action="ignore"), own_modes(torch.device("cpu"), gradients=False):
+        warnings.filterwarnings("error", _FROZEN_VALUE, torch.jit.TracerWarning, module=r"(?!torch\.)")
+        try:
+            torch.onnx.export(
+                module.eval(),
+                tuple(examples),
+                file,  # type: ignore[arg-type]
+                dynamo=False,
+                opset_version=_OPSET,
+                input_names=inputs,
+                output_names=outputs,
+                dynamic_axes={name: {0: "batch"} for name in inputs},
+            )
+        except Exception as error:
+            raise InvalidInput(f"this agent's network cannot be exported to ONNX: {_cause(error)}") from error
+    return file.getvalue()
+
+
+def _cause(error: Exception) -> str:
+    if not isinstance(error, torch.jit.TracerWarning):
+        return str(error).strip().partition("\n")[0][:300]
+    own = Path(torch.__file__).parent
+    frame = [each for each in traceback.extract_tb(error.__traceback__) if own not in Path(each.filename).parents][-1]
+    return (
+        f"line {frame.lineno} of {Path(frame.filename).name} turns a tensor or its size into a Python value; "
+        "use torch.where in place of `if`, and x.shape[0] in place of len(x)"
+    )
