@@ -63,7 +63,7 @@ def summary(bias: Bias) -> list[Texts]:
     if bias.mean is None:
         return []
     rows = [
-        ("Q estimate", amount(bias.mean_estimate), ""),
+        (f"{bias.estimate} estimate", amount(bias.mean_estimate), ""),
         (f"Discounted return (gamma {bias.gamma:g})", amount(bias.mean_discounted_return), ""),
         ("Bias (estimate - return)", *_signed(Mean(bias.mean, bias.ci))),
     ]

@@ -60,7 +60,7 @@ def _learning(stats: Stats) -> str:
 
 def _playing(greedy: streamed.Streamed) -> str:
     bias = greedy.bias
-    figures = f"Q {amount(bias.mean_estimate)}  discounted {amount(bias.mean_discounted_return)}"
+    figures = f"{bias.estimate} {amount(bias.mean_estimate)}  discounted {amount(bias.mean_discounted_return)}"
     return f"return {amount(greedy.mean_return)}  {figures}  bias {amount(bias.mean, signed=True)}"
 
 

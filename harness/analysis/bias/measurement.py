@@ -48,18 +48,30 @@ class Bias:
     by_position: list[breakdown.StepRange] = field(default_factory=list)
     origins: breakdown.Origins | None = None
     exact: Exact | None = None
+    estimate: str = "Q"
+    """What the agent estimates: "Q", or "V" if it values states alone."""
+
+
+def values_states(algorithm: str) -> bool:
+    """Whether such an agent gives V(s) in place of Q(s, a)."""
+    return algorithm in ("sb3-ppo", "sb3-a2c")
 
 
 def measure(
-    episodes: Sequence[Episode], gamma: float, clipped: bool = False, exact: Exact | None = None, entropy: float = 0
+    episodes: Sequence[Episode],
+    gamma: float,
+    clipped: bool = False,
+    exact: Exact | None = None,
+    entropy: float = 0,
+    of_states: bool = False,
 ) -> Bias:
     """`clipped` says that the agent estimates rewards clipped to [-1, 1], and `entropy` what they gain for each nat."""
-    steps = Steps(episodes, gamma, clipped)
+    steps, estimate = Steps(episodes, gamma, clipped), "V" if of_states else "Q"
     if not len(steps):
         needs = "to their end" if gamma == 1 else f"for {horizon(gamma):,} steps"
         note = f"cannot tell: episodes are cut at {steps.cut:,} steps, but gamma {gamma:g} needs them to run {needs}"
         verdict = _exact_verdict(exact, 0) if exact else Verdict.CANNOT_TELL
-        return Bias(None, None, None, None, gamma, 0, note, verdict, exact=exact)
+        return Bias(None, None, None, None, gamma, 0, note, verdict, exact=exact, estimate=estimate)
 
     notes = []
     if steps.usable < episodes[0].limit:
@@ -72,6 +84,11 @@ def measure(
         notes.append(
             f"its Q values are a random policy's and add {entropy:.3g} times its entropy to each later reward, "
             "which these greedy returns lack, so the bias is not all error"
+        )
+    if of_states:
+        notes.append(
+            "it estimates V(s) in place of Q(s, a), and for the random policy that it trained, "
+            "so the bias of these greedy returns is not all error"
         )
     overall, measured = steps.mean(steps.errors), int((steps.position == 0).sum())
     mean, ci = overall.mean, overall.ci
@@ -102,6 +119,7 @@ def measure(
         by_position=breakdown.by_position(steps),
         origins=breakdown.origins(steps),
         exact=exact,
+        estimate=estimate,
     )
 
 

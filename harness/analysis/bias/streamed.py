@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agentd_client import Agent, Ending, RecentEpisode
-from harness.analysis.bias.measurement import Bias, measure
+from harness.analysis.bias.measurement import Bias, measure, values_states
 from harness.analysis.episodes import Episode
 
 _NO_LIMIT = 2**62
@@ -42,7 +42,9 @@ def judge(agent: Agent, recent: Sequence[RecentEpisode]) -> Streamed | None:
         other_episodes=len(begun) - len(own),
         returns=returns,
         mean_return=statistics.fmean(returns) if returns else None,
-        bias=measure(episodes, settings["gamma"], clipped, entropy=entropy),
+        bias=measure(
+            episodes, settings["gamma"], clipped, entropy=entropy, of_states=values_states(agent.spec.algorithm)
+        ),
     )
 
 
