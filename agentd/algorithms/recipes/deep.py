@@ -63,7 +63,7 @@ _TUNED_DQN = {
 }
 _TUNED_ACTOR_CRITIC = {
     "hidden": (256, 256), "quiet_events": True, "n_step": 5, "weight_decay": 0.05,
-    "learning_rate": 1e-3, "actor_learning_rate": 3e-4, "final_rate_fraction": 0.1, "saturation_penalty": 0.003,
+    "final_rate_fraction": 0.1, "saturation_penalty": 0.003,
     "batch_size": 128, "replay_size": 1_000_000, "polyak": 0.01,
     "imitation": 4, "wary_actor": True, "target_actor": False, "schedule_steps": 300_000,
 }
@@ -102,6 +102,9 @@ def for_actor_critic(recipe: str, observations: Space, actions: Space, given: Ma
             "updates_per_step": _updates_per_step("continuous", steps),
             "learning_starts": min(5_000, steps // 20),
         }
+        # A long run can afford lower rates, under which a gait breaks less often.
+        rate = round(min(max(1e-3 * math.sqrt(100_000 / steps), 4e-4), 1e-3), 5)
+        values |= {"learning_rate": rate, "actor_learning_rate": round(0.3 * rate, 6)}
         # With very few observations, the action would drown them instead.
         values |= {"action_gain": min(3, encoding.size)}
         # The noises' length, over all controls together, is about the same in any task.
