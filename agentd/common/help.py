@@ -7,12 +7,12 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 # What Typer shows for a value that has no metavar. After a flag, it gives way to a placeholder.
-_TYPE = re.compile(r" <(int|float|str|path)\b[^>]*>")
-_PLACEHOLDERS = {"int": " N", "float": " X", "str": " NAME", "path": " PATH"}
+_TYPE = re.compile(r" <([a-z]+)[a-z ]*>")
+_PLACEHOLDERS = {"int": "N", "float": "X", "str": "NAME"}
 
 
 def _placeholder(found: re.Match[str]) -> str:
-    return _PLACEHOLDERS[found[1]] if found.string.startswith("-") else ""
+    return f" {_PLACEHOLDERS.get(found[1], found[1].upper())}" if found.string.startswith("-") else ""
 
 
 class _Command(TyperCommand):
