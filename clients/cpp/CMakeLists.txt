@@ -21,10 +21,12 @@ add_custom_command(
 
 add_library(agentd_client STATIC
   ${messages}.cc
+  src/actions.cc
   src/address.cc
   src/connection.cc
   src/errors.cc
   src/host.cc
+  src/layout.cc
   src/spaces.cc
   src/stream.cc
   src/tensors.cc)

@@ -46,6 +46,13 @@ agentd::Observation observation(const Value& value) {
   return parts;
 }
 
+template <class T>
+std::map<std::string, std::vector<T>> by_path(const Value& value) {
+  std::map<std::string, std::vector<T>> parts;
+  for (const auto& part : value.struct_value().fields()) parts[part.first] = list<T>(part.second);
+  return parts;
+}
+
 agentd::Row row(const Value& value) {
   agentd::Row row{static_cast<std::uint32_t>(number(field(value, "lane"))),
                   static_cast<v1::Event>(number(field(value, "event"))), observation(field(value, "observation")),
@@ -60,6 +67,12 @@ v1::Space space(const std::string& name) {
     return dict({{"turn", discrete(3, -1)},
                  {"arm", tuple({box({2, 2}), multi_binary({2})})},
                  {"pixels", box({2}, {0}, {255}, "uint8")}});
+  }
+  if (name == "mixed" || name == "many") {
+    const Shape counts = name == "many" ? Shape(8, 5) : Shape{2, 3};
+    return dict({{"turn", discrete(3, -1)},
+                 {"arm", tuple({box({2}, {0}, {9}, "uint8"), multi_discrete(counts), multi_binary({2})})},
+                 {"push", space("push")}});
   }
   if (name == "push") return box({2}, {0, -5}, {10, 1});
   return name == "buttons" ? multi_discrete({2, 3}) : discrete(3, -1);
@@ -113,6 +126,18 @@ class Driver {
     if (command == "step") {
       const bool terminated = at(3).bool_value(), truncated = at(4).bool_value();
       return json(stream_->step(observation(at(1)), number(at(2)), terminated, truncated, list<bool>(at(5))));
+    }
+    if (command == "joinAction") return json(agent_->join_action(by_path<double>(at(1))));
+    if (command == "joinMask") {
+      const agentd::Mask mask = agent_->join_mask(by_path<bool>(at(1)));
+      return json(std::vector<int>(mask.begin(), mask.end()));
+    }
+    if (command == "splitAction") {
+      std::string members;
+      for (const auto& [path, part] : agent_->split_action(list<double>(at(1)))) {
+        members += (members.empty() ? "\"" : ",\"") + path + "\":" + json(part);
+      }
+      return "{" + members + "}";
     }
     if (command == "actOnCopies") {
       const auto actions = agent_->act(std::vector(static_cast<std::size_t>(number(at(2))), observation(at(1))));

@@ -73,6 +73,59 @@ def test_a_learner_learns_the_same(client, create, host, name, actions, choices)
     assert client.values(batch, greedy.reshape(8, -1)) == twin.values(observations, greedy).tolist()
 
 
+def mixed(counts):
+    arm = spaces.Tuple([spaces.Box(0, 9, (2,), np.uint8), spaces.MultiDiscrete(counts), spaces.MultiBinary([2])])
+    return spaces.Dict([("turn", ACTIONS["three"]), ("arm", arm), ("push", ACTIONS["push"])])
+
+
+def action_by_path(action):
+    parts = {"turn": action["turn"], "push": action["push"]} | {f"arm/{i}": action["arm"][i] for i in range(3)}
+    return {path: np.ravel(part).tolist() for path, part in parts.items()}
+
+
+@pytest.mark.parametrize(("actions", "counts"), [("mixed", [2, 3]), ("many", [5] * 8)])
+def test_dict_actions_and_their_masks_go_by_path(client, create, host, name, actions, counts):
+    space, random, seen = mixed(counts), np.random.default_rng(0), NESTED.sample()
+    twin = create("adaaddpg", NESTED, space)
+    client.create(name, "nested", actions, "adaaddpg", SMALL, "0")
+    assert host.agent(name).spec == twin.spec
+    client.stream(Mode.LEARN, 1)
+    with twin.stream(learn=True) as stream:
+        for event in [Event.START] + [Event.STEP] * 25:
+            each, taken = [(random.permutation(count) < count / 2).astype(int) for count in counts], space.sample()
+            mask = {"turn": [0, 1, 1], "arm": (None, each, None)}
+            expected = (
+                stream.start(seen, mask=mask) if event == Event.START else stream.step(seen, 1, mask=mask, taken=taken)
+            )
+            given = {"lane": 0, "event": event, "observation": by_path(seen), "reward": 1}
+            given["mask"] = client.joinMask({"turn": [0, 1, 1], "arm/1": np.concatenate(each)})
+            given["taken"] = client.joinAction(action_by_path(taken))
+            assert client.splitAction(client.exchange([given])[0]) == action_by_path(expected)
+    assert twin.stats().updates > 0
+    assert client.values([by_path(seen)], [given["taken"]]) == twin.values([seen], [taken]).tolist()
+
+    parts = action_by_path(taken)
+    for call, wrong, words in [
+        (client.splitAction, [0], "action has 1 numbers"),
+        (client.joinAction, {"turn": [0]}, "must have the parts turn, arm/0, arm/1, arm/2, push"),
+        (client.joinAction, parts | {"push": [0]}, r"action\['push'\] has 1 numbers; expected 2"),
+        (client.joinMask, {"push": [1]}, "only the parts turn, arm/1, arm/2"),
+        (client.joinMask, {"arm/2": [1, 1]}, r"mask\['arm/2'\] has 2 numbers; expected 4"),
+    ]:
+        with pytest.raises(InvalidInput, match=words):
+            call(wrong)
+    # These clients leave values to the daemon.
+    for wrong, words in [
+        ({"turn": [0.5]}, "holds 0.5"),
+        ({"arm/0": [1.5, 0]}, "holds 1.5"),
+        ({"push": [11, 0]}, "outside"),
+    ]:
+        with pytest.raises(InvalidInput, match=words):
+            client.values([by_path(seen)], [client.joinAction(parts | wrong)])
+    with pytest.raises(InvalidInput, match="allows no action"):
+        client.act([by_path(seen)], [client.joinMask({"arm/2": [1, 1, 0, 0]})])
+
+
 def row(lane, event, number, **more):
     return {"lane": lane, "event": event, "observation": [number], "reward": number, **more}
 

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "agentd/errors.h"
-#include "agentd/spaces.h"
+#include "layout.h"
 
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "Tensors are copied as they lie in memory, which needs a little-endian machine"
@@ -17,26 +17,6 @@ namespace {
 
 constexpr std::size_t kBatchBytes = 64 << 20;
 
-// The shape of each part of a space, by its path.
-using Layout = std::map<std::string, Shape>;
-
-Layout layout_of(const v1::Space& space, const std::string& path = {}) {
-  if (!space.has_dict() && !space.has_tuple()) {
-    // A Discrete space reads as a Box with no sides.
-    const auto& shape = space.has_multi_discrete() ? space.multi_discrete().shape()
-                        : space.has_multi_binary() ? space.multi_binary().shape()
-                                                   : space.box().shape();
-    return {{path, Shape(shape.begin(), shape.end())}};
-  }
-  Layout layout;
-  const auto& children = space.has_dict() ? space.dict().spaces() : space.tuple().spaces();
-  for (int index = 0; index < children.size(); ++index) {
-    const std::string key = space.has_dict() ? space.dict().keys(index) : std::to_string(index);
-    layout.merge(layout_of(children[index], path.empty() ? key : path + "/" + key));
-  }
-  return layout;
-}
-
 template <class GetRow>
 v1::Tensor stack(const std::string& field, const Shape& shape, std::size_t rows, GetRow get_row) {
   const std::size_t size = std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies<>());
@@ -46,9 +26,7 @@ v1::Tensor stack(const std::string& field, const Shape& shape, std::size_t rows,
   tensor.mutable_shape()->Add(shape.begin(), shape.end());
   for (std::size_t index = 0; index < rows; ++index) {
     const Numbers& row = get_row(index);
-    if (row.size() != size) {
-      throw InvalidInput(field + " has " + std::to_string(row.size()) + " numbers; expected " + std::to_string(size));
-    }
+    check_size(field, row.size(), size);
     if (index == 0) tensor.set_dtype(row.dtype());
     if (row.dtype() != tensor.dtype()) {
       throw InvalidInput(field + " is " + tensor.dtype() + " in one row and " + row.dtype() + " in another");
@@ -58,13 +36,11 @@ v1::Tensor stack(const std::string& field, const Shape& shape, std::size_t rows,
   return tensor;
 }
 
-void check_parts(const Layout& layout, const Parts& parts) {
-  const auto same_path = [](const auto& expected, const auto& given) { return expected.first == given.first; };
-  if (std::equal(layout.begin(), layout.end(), parts.begin(), parts.end(), same_path)) return;
-  if (layout.count("")) throw InvalidInput("observation must be numbers, not named parts");
-  std::string paths;
-  for (const auto& part : layout) paths += (paths.empty() ? "" : ", ") + part.first;
-  throw InvalidInput("observation must have the parts " + paths);
+void check_parts(const std::vector<Part>& layout, const Parts& parts) {
+  const auto is_given = [&](const Part& part) { return parts.count(part.path); };
+  if (layout.size() == parts.size() && std::all_of(layout.begin(), layout.end(), is_given)) return;
+  if (layout[0].path.empty()) throw InvalidInput("observation must be numbers, not named parts");
+  throw InvalidInput("observation must have the parts " + paths_of(layout));
 }
 
 template <class T>
@@ -81,16 +57,15 @@ std::vector<double> widen(const std::string& bytes) {
 }  // namespace
 
 Tensors encode_observations(const v1::Space& space, const std::vector<const Observation*>& rows) {
-  const Layout layout = layout_of(space);
+  const std::vector<Part> layout = parts_of(space);
   for (const Observation* row : rows) check_parts(layout, row->parts);
   Tensors tensors;
   std::size_t bytes = 0;
-  for (const auto& part : layout) {
-    const std::string& path = part.first;
+  for (const Part& part : layout) {
     v1::Tensor& tensor = *tensors.Add();
-    tensor = stack(path.empty() ? "observation" : "observation['" + path + "']", part.second, rows.size(),
-                   [&](std::size_t index) -> const Numbers& { return rows[index]->parts.at(path); });
-    tensor.set_name(path);
+    tensor = stack(within("observation", part), part.shape, rows.size(),
+                   [&](std::size_t index) -> const Numbers& { return rows[index]->parts.at(part.path); });
+    tensor.set_name(part.path);
     bytes += tensor.data().size();
   }
   // gRPC would refuse it too, but by ending the stream.
@@ -99,7 +74,8 @@ Tensors encode_observations(const v1::Space& space, const std::vector<const Obse
 }
 
 v1::Tensor encode_actions(const v1::Space& space, const std::vector<Action>& rows) {
-  return stack("action", layout_of(space).at(""), rows.size(), [&](std::size_t index) { return Numbers(rows[index]); });
+  const Shape shape = action_shape(parts_of(space));
+  return stack("action", shape, rows.size(), [&](std::size_t index) { return Numbers(rows[index]); });
 }
 
 bool restricts(const std::vector<Mask>& rows) {

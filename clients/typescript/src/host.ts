@@ -2,16 +2,10 @@
 
 import { Connection, type Method, type Options, type Request, type Response } from "./connection.js";
 import { Mode, type AgentInfo, type AgentSpec, type Space, type Stats } from "./generated/agentd/v1/agentd.js";
+import { joinAction, joinMask, partsOf, splitAction } from "./layout.js";
+import type { Action, Mask, Numbers, Part } from "./layout.js";
 import { Stream } from "./stream.js";
-import {
-  decodeElements,
-  decodeRows,
-  Encoder,
-  type Action,
-  type Mask,
-  type Numbers,
-  type Observation,
-} from "./tensors.js";
+import { decodeElements, decodeRows, Encoder, type Observation } from "./tensors.js";
 
 export interface Spec {
   observationSpace: Space;
@@ -73,6 +67,7 @@ export class Agent {
   readonly spec: AgentSpec;
   readonly #connection: Connection;
   readonly #encoder: Encoder;
+  readonly #actionParts: Part[];
 
   constructor(
     connection: Connection,
@@ -82,6 +77,7 @@ export class Agent {
     this.spec = info.spec!;
     this.#connection = connection;
     this.#encoder = new Encoder(this.spec);
+    this.#actionParts = partsOf(this.spec.actionSpace!);
   }
 
   async stats(): Promise<Stats> {
@@ -106,6 +102,23 @@ export class Agent {
       actions: this.#encoder.actions(actions),
     });
     return decodeElements(values!);
+  }
+
+  /** The parts of a Dict or Tuple action by their paths. */
+  splitAction(action: Numbers): Record<string, number[]> {
+    return splitAction(this.#actionParts, action);
+  }
+
+  joinAction(parts: Record<string, Numbers>): Action {
+    return joinAction(this.#actionParts, parts);
+  }
+
+  /**
+   * A mask from each part's flags: one for each value of each of its dimensions in turn. A part that is left out
+   * allows all. The path of a whole MultiDiscrete or MultiBinary is "".
+   */
+  joinMask(parts: Record<string, Mask | undefined>): Mask {
+    return joinMask(this.#actionParts, parts);
   }
 
   /** Episodes on `lanes` environments. Only LEARN and UPLOAD change the agent. */

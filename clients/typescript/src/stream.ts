@@ -5,7 +5,8 @@ import { Call } from "./call.js";
 import { RETRY_MS, serialise, type Connection } from "./connection.js";
 import { EpisodeLost, errorOfStatus, TimedOut, Unreachable, WrongState } from "./errors.js";
 import { Event, InteractRequest, type InteractResponse, type Open, type Step } from "./generated/agentd/v1/agentd.js";
-import { decodeRows, type Action, type Encoder, type Mask, type Numbers, type Observation } from "./tensors.js";
+import type { Action, Mask, Numbers } from "./layout.js";
+import { decodeRows, type Encoder, type Observation } from "./tensors.js";
 
 /** What happened in one environment. */
 export interface Row {

@@ -1,16 +1,12 @@
 /** Rows of numbers to and from the wire's tensors. The daemon checks their values. */
 
 import { InvalidInput, LimitExceeded } from "./errors.js";
-import type { AgentSpec, Space, Tensor } from "./generated/agentd/v1/agentd.js";
+import type { AgentSpec, Tensor } from "./generated/agentd/v1/agentd.js";
+import { actionShape, flat, partsOf, pick, product, within } from "./layout.js";
+import type { Action, Mask, Numbers, Part } from "./layout.js";
 
-/** One number, or an array in row-major order. A typed array travels in its own element type. */
-export type Numbers = number | ArrayLike<number>;
 /** A Dict or Tuple observation gives its parts by their paths, such as "arm/joints" or "0". */
 export type Observation = Numbers | Record<string, Numbers>;
-/** An action's elements in row-major order. A Discrete action has one. */
-export type Action = number[];
-/** True or 1 for each legal action. */
-export type Mask = ArrayLike<boolean | number>;
 
 export const BATCH_BYTES = 64 * 2 ** 20;
 
@@ -35,19 +31,19 @@ const SENT_DTYPES = Object.keys(SENT) as (keyof typeof SENT)[];
 
 /** Encodes the rows of one agent's spaces. */
 export class Encoder {
-  readonly #parts: [path: string, shape: number[]][];
+  readonly #parts: Part[];
   readonly #actionShape: number[];
 
   constructor(spec: AgentSpec) {
     this.#parts = partsOf(spec.observationSpace!);
-    this.#actionShape = partsOf(spec.actionSpace!)[0][1];
+    this.#actionShape = actionShape(partsOf(spec.actionSpace!));
   }
 
   observations(rows: readonly Observation[]): Tensor[] {
-    const tensors = this.#parts.map(([name, shape]) => {
-      if (!name) return stack("observation", shape, rows);
-      const column = rows.map((row) => this.#pick(row, name));
-      return { ...stack(`observation['${name}']`, shape, column), name };
+    const tensors = this.#parts.map((part) => {
+      if (!part.path) return stack("observation", part.shape, rows);
+      const column = rows.map((row) => pick("observation", this.#parts, row, part));
+      return { ...stack(within("observation", part), part.shape, column), name: part.path };
     });
     // gRPC would refuse it too, but by ending the stream.
     if (tensors.reduce((bytes, tensor) => bytes + tensor.data.length, 0) > BATCH_BYTES) {
@@ -67,12 +63,6 @@ export class Encoder {
     const flags = rows.map((mask) => (mask ? Float32Array.from(mask, Number) : new Float32Array(choices).fill(1)));
     return stack("action mask", [choices], flags);
   }
-
-  #pick(row: Observation, path: string): unknown {
-    const parts = Object(row);
-    if (path in parts && Object.keys(parts).length === this.#parts.length) return parts[path];
-    throw new InvalidInput(`observation must have the parts ${this.#parts.map(([name]) => name).join(", ")}`);
-  }
 }
 
 export function decodeElements(tensor: Tensor): number[] {
@@ -88,31 +78,11 @@ export function decodeRows(tensor: Tensor): Action[] {
   return Array.from({ length: rows }, (_, row) => elements.slice(row * size, (row + 1) * size));
 }
 
-function partsOf(space: Space, path = ""): [string, number[]][] {
-  const children = (space.dict ?? space.tuple)?.spaces;
-  if (!children) return [[path, (space.box ?? space.multiDiscrete ?? space.multiBinary)?.shape ?? []]];
-  return children.flatMap((child, index) => partsOf(child, `${path && `${path}/`}${space.dict?.keys[index] ?? index}`));
-}
-
 function stack(field: string, shape: number[], rows: readonly unknown[]): Tensor {
-  const size = shape.reduce((product, side) => product * side, 1);
+  const size = product(shape);
   const dtype = SENT_DTYPES.find((name) => rows.every((row) => row instanceof SENT[name])) ?? "float64";
   const bytes = Buffer.allocUnsafe(rows.length * size * SENT[dtype].BYTES_PER_ELEMENT);
   const elements = new SENT[dtype](bytes.buffer as ArrayBuffer, bytes.byteOffset, rows.length * size);
-  rows.forEach((row, index) => {
-    const numbers = flat(field, row);
-    if (numbers.length !== size) throw new InvalidInput(`${field} has ${numbers.length} numbers; expected ${size}`);
-    elements.set(numbers, index * size);
-  });
+  rows.forEach((row, index) => elements.set(flat(field, row, size), index * size));
   return { dtype, shape: [rows.length, ...shape], data: bytes, values: [], name: "" };
-}
-
-/** A typed array would silently take null as 0, and "1" as 1. */
-function flat(field: string, row: unknown): ArrayLike<number> {
-  const isNumber = (element: unknown) => typeof element === "number" || typeof element === "boolean";
-  const numbers = (isNumber(row) ? [row] : row) as ArrayLike<number>;
-  if (Array.isArray(numbers) ? numbers.every(isNumber) : ArrayBuffer.isView(numbers) && isNumber(numbers[0] ?? 0)) {
-    return numbers;
-  }
-  throw new InvalidInput(`${field} must be a number or a flat array of numbers`);
 }

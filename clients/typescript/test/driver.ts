@@ -7,13 +7,22 @@ import { createInterface } from "node:readline";
 import * as agentd from "agentd-client";
 import { box, dict, discrete, multiBinary, multiDiscrete, tuple, type Mask, type Observation } from "agentd-client";
 
+const push = box([2], { low: [0, -5], high: [10, 1] });
+const mixed = (counts: number[]) =>
+  dict({
+    turn: discrete(3, -1),
+    arm: tuple([box([2], { low: 0, high: 9, dtype: "uint8" }), multiDiscrete(counts), multiBinary([2])]),
+    push,
+  });
 const SPACES: Record<string, agentd.Space> = {
   nested: dict({
     turn: discrete(3, -1),
     arm: tuple([box([2, 2]), multiBinary([2])]),
     pixels: box([2], { low: 0, high: 255, dtype: "uint8" }),
   }),
-  push: box([2], { low: [0, -5], high: [10, 1] }),
+  push,
+  mixed: mixed([2, 3]),
+  many: mixed(Array(8).fill(5)),
   buttons: multiDiscrete([2, 3]),
   three: discrete(3, -1),
 };
@@ -39,6 +48,9 @@ const commands: Record<string, (...given: never[]) => unknown> = {
     return [actions.length, actions.at(-1)];
   },
   values: (observations: Observation[], actions: number[][]) => agent.values(observations, actions),
+  splitAction: (action: number[]) => agent.splitAction(action),
+  joinAction: (parts: Record<string, number[]>) => agent.joinAction(parts),
+  joinMask: (parts: Record<string, Mask>) => agent.joinMask(parts),
   steps: async () => (await agent.stats()).steps,
   seed: () => agent.spec.seed,
   save: (score: number) => agent.save(score),

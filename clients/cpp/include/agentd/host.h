@@ -46,6 +46,11 @@ class Agent {
   std::vector<Action> act(const std::vector<Observation>& observations, const std::vector<Mask>& masks = {}) const;
   // The agent's own Q estimates for a batch, in reward units.
   std::vector<double> values(const std::vector<Observation>& observations, const std::vector<Action>& actions) const;
+  // A Dict or Tuple action to and from its parts.
+  ActionParts split_action(const Action& action) const;
+  Action join_action(const ActionParts& parts) const;
+  // The mask that allows what every part's flags allow. The path of a whole MultiDiscrete or MultiBinary is "".
+  Mask join_mask(const MaskParts& parts) const;
   // Episodes on `lanes` environments. Only MODE_LEARN and MODE_UPLOAD change the agent.
   Stream stream(v1::Mode mode = v1::MODE_EVALUATE, std::uint32_t lanes = 1) const;
   // Returns the new version's number once it is durable. `score` competes for NAME@best.

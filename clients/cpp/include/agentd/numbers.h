@@ -56,10 +56,16 @@ struct Observation {
   Parts parts;
 };
 
-// An action's elements in row-major order. A Discrete action has one.
+// An action's elements in row-major order. A Discrete action has one, and a Dict or Tuple has each part's in turn.
 using Action = std::vector<double>;
+
+// The parts of a Dict or Tuple action by their paths.
+using ActionParts = std::map<std::string, Action>;
 
 // True for each legal action. Empty allows all.
 using Mask = std::vector<bool>;
+
+// By path, a flag for each value of each of a part's dimensions in turn. A part that is left out allows all.
+using MaskParts = std::map<std::string, Mask>;
 
 }  // namespace agentd
