@@ -11,7 +11,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorWrapper
 from gymnasium.wrappers import TimeLimit
 
-from support import LINE, TWO, Counter
+from support import LINE, PUSH, TWO, Counter
 
 FLAGS = spaces.Box(0, 1, (4,), np.int8)
 
@@ -56,6 +56,27 @@ class ByObservation(Turns):
 
     def _shown(self, observation):
         return {"left": observation, "action_mask": self.legal}, {}
+
+
+class Gearbox(Turns):
+    """Its action is a Dict with both kinds of part, and so is its mask."""
+
+    def __init__(self, dials=1):
+        lamps, dials = spaces.MultiBinary(2), spaces.MultiDiscrete([5] * dials)
+        hand = spaces.Tuple([spaces.Box(0, 9, (1,), np.uint8), lamps, dials])
+        self.action_space = spaces.Dict([("push", PUSH), ("gear", spaces.Discrete(4)), ("hand", hand)])
+
+    def step(self, action):
+        assert action in self.action_space and action["hand"][1][0] == 1
+        return super().step(action["gear"])
+
+    def _shown(self, observation):
+        return observation, {"action_mask": {"gear": self.legal, "hand": (None, np.int8([1, 2]), None)}}
+
+
+def gearboxes(mode="NextStep", dials=1):
+    makers = [lambda steps=steps: TimeLimit(Gearbox(dials), steps) for steps in (5, 2, 3)]
+    return SyncVectorEnv(makers, autoreset_mode=AutoresetMode(mode))
 
 
 class PaysAtTheEnd(gym.Wrapper):

@@ -197,6 +197,11 @@ def test_the_standard_clients_specs_fit_its_observations_with_and_without_a_mask
         (gym.spaces.MultiDiscrete([2, 3]), [0, 1, 1, 1, 0], (np.int8([0, 1]), np.int8([1, 1, 0]))),
         (gym.spaces.MultiBinary(3), np.int8([0, 1, 2]), np.int8([0, 1, 2])),
         (gym.spaces.MultiBinary(30), np.int8([0, 1, 2] * 10), np.int8([0, 1, 2] * 10)),
+        (
+            gym.spaces.Dict(a=gym.spaces.Box(0, 1), b=gym.spaces.Discrete(2), c=gym.spaces.MultiBinary(2)),
+            {"b": [0, 1]},
+            {"a": None, "b": np.int8([0, 1]), "c": np.int8([2, 2])},
+        ),
     ],
 )
 def test_a_mask_arrives_in_gymnasiums_form(space, mask, received):

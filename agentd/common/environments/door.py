@@ -30,7 +30,7 @@ class Door(Spectator):
         super().__init__(env)
         self.observation_space, self.action_space = spaces_of(env)
         _check_observable(self.observation_space)
-        self.takes_masks = not isinstance(self.action_space, gym.spaces.Box)
+        self.takes_masks = not all(part.is_box for part in Layout(self.action_space).parts)
         self._other_masks = masks.find(env) if self.takes_masks else None
         _OPEN[id(self.unwrapped)] = self
 

@@ -10,7 +10,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from agentd.common.environments import masks
 from agentd_client.layout import ActionLayout
-from agentd_client.masks import read_masks
+from agentd_client.masks import mask_of_row, read_masks, split_by_dimension
 
 REPEATABLE_STEPS = 100
 """This many of a vector's first steps come out the same when its first lane plays them again alone."""
@@ -58,7 +58,8 @@ class SharedVector:
         for lane in asked:
             observation, own_info = self.shown[lane]
             if ended[lane] and self._mode is AutoresetMode.SAME_STEP:
-                observation, own_info = info["final_obs"][lane], _info(_masks_in(info.get("final_info", {})), lane)
+                final_masks = _masks_in(info.get("final_info", {}), len(actions))
+                observation, own_info = info["final_obs"][lane], _info(final_masks, lane)
             outcome = copy.deepcopy((rewards[lane], terminated[lane], truncated[lane]))
             self.outcomes[lane] = observation, *outcome, own_info
         if self._mode is AutoresetMode.NEXT_STEP:
@@ -69,26 +70,29 @@ class SharedVector:
             self.shown = [new if over else old for old, new, over in zip(before, self.shown, ended, strict=True)]
 
     def _show(self, observations: Any, info: dict[str, Any]) -> None:
-        found = _masks_in(info)
+        found = _masks_in(info, self.vector.num_envs)
         if found is None:
             found = self._asked_masks()
-        if found is None and isinstance(observations, dict):
-            found = observations.get(masks.KEY)
         observations, found = copy.deepcopy((observations, found))
-        each = iterate(self.vector.observation_space, observations)
+        each = list(iterate(self.vector.observation_space, observations))
+        if found is None and isinstance(observations, dict) and masks.KEY in observations:
+            found = [observation[masks.KEY] for observation in each]
         self.shown = [(observation, _info(found, lane)) for lane, observation in enumerate(each)]
 
     def _filler(self, lane: int) -> Any:
         """For a lane that nobody is playing: what it did the first time, or else a legal action."""
         if self._place < len(self._first_actions):
             return self._first_actions[self._place][lane]
-        part, mask = self._layout.part, self.shown[lane][1].get(masks.KEY)
-        if part.is_box:
-            return (part.space.low + part.space.high) / 2
-        if mask is None or self.restarting[lane]:
-            return part.starts
-        legal: Any = read_masks(self._layout, [mask], 1)
-        return np.reshape(np.unravel_index(legal.argmax(), part.counts.ravel()), part.shape) + part.starts
+        layout, mask = self._layout, None if self.restarting[lane] else self.shown[lane][1].get(masks.KEY)
+        row = np.mean(layout.part.bounds, axis=0, dtype=float).ravel()
+        if part := layout.discrete:
+            legal: Any = read_masks(layout, [mask], 1)
+            if layout.is_branched:
+                digits: Any = [flags.argmax() for flags in split_by_dimension(part, legal[0])]
+            else:
+                digits = np.unravel_index(legal.argmax(), part.counts.ravel())
+            row[~layout.is_control] = part.starts.ravel() + digits
+        return layout.unpack(layout.rounded(row.reshape(1, *layout.part.shape)))[0]
 
 
 class Lane(gym.Env):
@@ -134,11 +138,13 @@ class Lane(gym.Env):
             self._shared.vector.close()
 
 
-def _masks_in(info: dict[str, Any]) -> list[Any] | None:
+def _masks_in(info: dict[str, Any], lanes: int) -> list[Any] | None:
     """Gymnasium marks which lanes gave a key, and fills the others with zeros."""
     if (found := info.get(masks.KEY)) is None:
         return None
-    given = info.get(f"_{masks.KEY}", [True] * len(found))
+    given = info.get(f"_{masks.KEY}", [True] * lanes)
+    if isinstance(found, dict):
+        found = [mask_of_row(found, lane, lanes) for lane in range(lanes)]
     return [mask if has else None for mask, has in zip(found, given, strict=True)]
 
 

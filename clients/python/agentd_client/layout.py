@@ -97,6 +97,11 @@ class Part:
         return math.prod(self.counts.ravel().tolist())
 
     @cached_property
+    def is_branched(self) -> bool:
+        """Whether it has too many combinations to list, so that each dimension is chosen apart."""
+        return self.size > 32 or self.combinations > limits.ACTION_CHOICES
+
+    @cached_property
     def starts(self) -> np.ndarray:
         return np.asarray(self.space.start, np.int64) if self.is_categorical else np.zeros(self.shape, np.int64)
 
@@ -137,7 +142,7 @@ class Part:
 
 
 class Layout:
-    """The parts of an observation space, in the space's own order."""
+    """The parts of a space, in the space's own order."""
 
     def __init__(self, space: Space) -> None:
         self.space = space
@@ -151,6 +156,12 @@ class Layout:
         if sum(part.size for part in self.parts) > limits.OBSERVATION_ELEMENTS:
             raise LimitExceeded(f"a space may have at most {limits.OBSERVATION_ELEMENTS:,} elements")
         self.row_bytes = sum(part.size * part.dtype.itemsize for part in self.parts)
+
+    @cached_property
+    def discrete(self) -> Part | None:
+        """The parts that are no Box, as one."""
+        parts = [part for part in self.parts if not part.is_box]
+        return _joined(parts) if parts else None
 
     def pack(self, batch: Any, field: str = "observation") -> Observations:
         """Takes a list of observations, an array of them, or a vector environment's dict or tuple of arrays."""
@@ -214,12 +225,12 @@ def _pick(space: Space, value: Any, field: str) -> Iterator[Any]:
         yield value
 
 
-def _nest(space: Space, values: Iterator[Any]) -> Any:
-    """The inverse of `_pick`."""
+def nest(space: Space, values: Iterator[Any]) -> Any:
+    """A value for each part, in the dicts and tuples of the space."""
     if isinstance(space, spaces.Dict):
-        return {key: _nest(child, values) for key, child in space.spaces.items()}
+        return {key: nest(child, values) for key, child in space.spaces.items()}
     if isinstance(space, spaces.Tuple):
-        return tuple(_nest(child, values) for child in space.spaces)
+        return tuple(nest(child, values) for child in space.spaces)
     return next(values)
 
 
@@ -245,7 +256,7 @@ class ActionLayout:
         parts = self.layout.parts
         if sum(part.size for part in parts) > limits.ACTION_CONTROLS:
             raise LimitExceeded(f"an action may have at most {limits.ACTION_CONTROLS:,} elements")
-        boxes, others = [part for part in parts if part.is_box], [part for part in parts if not part.is_box]
+        boxes = [part for part in parts if part.is_box]
         if not all((np.abs(bound.astype(np.float64)) < FLOAT32_MAX).all() for box in boxes for bound in box.bounds):
             raise InvalidInput(f"the action space {space} is unbounded; give it finite bounds")
         self.is_nested = bool(parts[0].path)
@@ -254,13 +265,13 @@ class ActionLayout:
             raise LimitExceeded("the integers of a Dict or Tuple action with a Box must be smaller than 2**53")
         self.part = _joined(parts)
         """The whole action."""
-        self.controls, self.discrete = _joined(boxes) if boxes else None, _joined(others) if others else None
+        self.controls, self.discrete = _joined(boxes) if boxes else None, self.layout.discrete
         self.is_control = np.concatenate([np.full(part.size, part.is_box) for part in parts])
         self._spans = [slice(*ends) for ends in pairwise(accumulate((part.size for part in parts), initial=0))]
         self.is_branched, self.choices = False, 0
         """`choices` is the length of a mask: a flag for each combination or, if branched, each dimension's flags."""
         if part := self.discrete:
-            self.is_branched = part.size > 32 or part.combinations > limits.ACTION_CHOICES
+            self.is_branched = part.is_branched
             self.choices = sum(part.counts.ravel().tolist()) if self.is_branched else part.combinations
             if self.is_branched and part.size * int(part.counts.max()) > limits.ACTION_CHOICES:
                 most = f"{limits.ACTION_CHOICES:,}"
@@ -287,11 +298,11 @@ class ActionLayout:
             [column[row, ...] if part.is_box else column[row] for part, column in zip(parts, columns, strict=True)]
             for row in range(len(packed))
         ]
-        return [_nest(self.layout.space, iter(values)) for values in each]
+        return [nest(self.layout.space, iter(values)) for values in each]
 
     def unpack_for_vector(self, packed: np.ndarray) -> Any:
         """A copy in the form that a vector environment takes: an array, or a dict or tuple of arrays."""
-        return _nest(self.layout.space, iter(self._typed_columns(packed))) if self.is_nested else packed.copy()
+        return nest(self.layout.space, iter(self._typed_columns(packed))) if self.is_nested else packed.copy()
 
     def rounded(self, actions: np.ndarray) -> np.ndarray:
         """Rows of floats as the nearest that the parts' dtypes hold, so that they come back from a client the same."""

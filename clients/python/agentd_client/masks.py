@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from agentd_client.errors import InvalidInput
-from agentd_client.layout import ActionLayout, Part, to_flags, to_numbers
+from agentd_client.layout import ActionLayout, Layout, Part, to_flags, to_numbers
 
 Reading = np.ndarray | tuple[np.ndarray, ...]
 """A flag for each action, or a tuple with each dimension's flags."""
@@ -24,7 +24,8 @@ def read_masks(actions: ActionLayout, masks: Any, rows: int) -> np.ndarray | Non
     if part and _needs_reading(actions, part, masks):
         everything = np.ones(actions.choices, bool)
         if part.shape:
-            masks = [None if mask is None else _flags(actions, part, mask) for mask in masks]
+            flatten: Any = np.concatenate if actions.is_branched else combined
+            masks = [None if mask is None else flatten(read_mask(actions.layout, mask)) for mask in masks]
         masks = [everything if mask is None else mask for mask in masks]
     return actions.masks(masks, rows)
 
@@ -41,17 +42,20 @@ def mask_of_row(batch: Any, row: int, rows: int) -> Any:
     return None if batch is None else batch[row]
 
 
-def _flags(actions: ActionLayout, discrete: Part, mask: Any) -> np.ndarray:
-    space, parts = actions.layout.space, actions.layout.parts
-    given = zip(parts, _leaves(space, mask), strict=True) if _is_nested(space, mask) else [(discrete, mask)]
+def read_mask(layout: Layout, mask: Any) -> Reading:
+    """One observation's mask, for an action space with discrete parts."""
+    space, discrete = layout.space, layout.discrete
+    assert discrete
+    if not _is_nested(space, mask):
+        return _read_part(discrete, mask, discrete.is_branched)
     pieces: list[np.ndarray] = []
-    for part, own in given:
+    for part, own in zip(layout.parts, _leaves(space, mask), strict=True):
         if not part.is_box:
-            reading = read_mask(part, own, actions.is_branched) if own is not None else _anything(part)
+            reading = _anything(part) if own is None else _read_part(part, own, discrete.is_branched)
             pieces += reading if isinstance(reading, tuple) else [reading]
         elif own is not None:
             raise InvalidInput(f"{part.within('action mask')} must be None, since that part is a Box")
-    return np.concatenate(pieces) if actions.is_branched else combined(tuple(pieces))
+    return tuple(pieces) if len(pieces) == discrete.size else combined(tuple(pieces))
 
 
 def _anything(part: Part) -> Reading:
@@ -87,8 +91,8 @@ def combined(reading: Reading) -> np.ndarray:
     return reduce(np.logical_and.outer, reading).ravel() if isinstance(reading, tuple) else reading
 
 
-def read_mask(part: Part, mask: Any, branched: bool = False) -> Reading:
-    """One observation's mask, for a discrete action space. A `branched` action's combinations have no flags."""
+def _read_part(part: Part, mask: Any, branched: bool) -> Reading:
+    """In a `branched` action, combinations have no flags."""
     counts = part.counts.ravel().tolist()
     if part.shape and (pieces := _pieces(mask, part.counts) or _pieces(mask, part.counts.ravel())):
         return tuple(map(to_flags, pieces))

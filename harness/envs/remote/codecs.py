@@ -3,13 +3,14 @@
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, reduce
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from agentd_client import InvalidInput
-from agentd_client.layout import Layout, Part
+from agentd_client.layout import Layout, Part, nest
 from agentd_client.masks import combined, read_mask, split_by_dimension
 from harness.envs.remote.tensors import Slot
 
@@ -64,7 +65,7 @@ class Codec:
 
 
 class JoinedCodec(Codec):
-    """Several action tensors as one flat vector, since an agent's action has a single part."""
+    """Several action tensors as one flat vector."""
 
     def _write_parts(self, tensors: Any, arrays: Sequence[np.ndarray]) -> None:
         pieces = np.split(arrays[0], np.cumsum([slot.size for slot in self.slots[:-1]]))
@@ -77,12 +78,12 @@ class MaskCodec:
     NONE, WHOLE, BY_DIMENSION = range(3)
 
     def __init__(self, space: Space, whole: Slot | None, by_dimension: Slot | None, form: Slot | None) -> None:
-        self._part, self._whole, self._by_dimension, self._form = Part.of(space), whole, by_dimension, form
+        self._layout, self._whole, self._by_dimension, self._form = Layout(space), whole, by_dimension, form
         self.slots = [slot for slot in (whole, by_dimension, form) if slot]
 
     def write(self, tensors: Any, mask: Any) -> None:
         """Every tensor keeps its shape, as dm_env requires, so flags that rule nothing out are sent as ones."""
-        reading = None if mask is None else read_mask(self._part, mask)
+        reading = None if mask is None else read_mask(self._layout, mask)
         if self._whole:
             self._whole.write(tensors, np.ones(self._whole.shape, bool) if reading is None else combined(reading))
         if self._by_dimension:
@@ -93,7 +94,8 @@ class MaskCodec:
             self._form.write(tensors, np.array(form))
 
     def read(self, tensors: Any) -> dict[str, Any]:
-        form, part = self._form and self._form.read(tensors).item(), self._part
+        form, part = self._form and self._form.read(tensors).item(), self._layout.discrete
+        assert part
         if form in (None, self.WHOLE) and self._whole and (flags := self._whole.read(tensors)).size:
             # Flat, they could also be read as each dimension's flags in turn.
             needs_column = form is not None and part.size > 1 and part.counts.sum() == flags.size
@@ -103,10 +105,19 @@ class MaskCodec:
             and self._by_dimension
             and (flags := self._by_dimension.read(tensors)).size
         ):
-            if isinstance(part.space, spaces.MultiBinary) and (pairs := flags.reshape(*part.shape, 2)).any(-1).all():
-                return {"action_mask": pairs[..., 1] * (1 + pairs[..., 0])}
-            return {"action_mask": split_by_dimension(part, flags)}
+            pieces = iter(split_by_dimension(part, flags))
+            return {"action_mask": nest(self._layout.space, (_part_mask(one, pieces) for one in self._layout.parts))}
         return {}
+
+
+def _part_mask(part: Part, pieces: Iterator[np.ndarray]) -> Any:
+    """Takes the flags of the part's dimensions, and gives them in Gymnasium's form."""
+    if part.is_box:
+        return None
+    own = tuple(islice(pieces, part.size))
+    if isinstance(part.space, spaces.MultiBinary) and (pairs := np.reshape(own, (*part.shape, 2))).any(-1).all():
+        return pairs[..., 1] * (1 + pairs[..., 0])
+    return own if part.shape else own[0]
 
 
 def _assemble(space: Space, arrays: Iterator[np.ndarray], to_scalar: Callable[[np.ndarray], Any]) -> Any:

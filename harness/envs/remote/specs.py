@@ -18,7 +18,6 @@ from harness.envs.remote.tensors import Slot, is_numeric, wire_dtype
 
 _REWARD, _DISCOUNT = "reward", "discount"
 _MASK, _SPLIT_MASK, _MASK_FORM = "action_mask", "action_mask_by_dimension", "action_mask_form"
-_MASKABLE = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 # An integer observation with more values is a quantity, not a category.
 _MOST_CATEGORIES = 4_096
 
@@ -42,8 +41,8 @@ class Wiring:
 def specs_of(observation_space: Space, action_space: Space) -> pb.ActionObservationSpecs:
     observations = [_spec(part, "observation") for part in Layout(observation_space).parts]
     observations += [pb.TensorSpec(name=name, dtype=pb.DOUBLE) for name in (_REWARD, _DISCOUNT)]
-    if isinstance(action_space, _MASKABLE):
-        observations += _mask_specs(Part.of(action_space))
+    if discrete := Layout(action_space).discrete:
+        observations += _mask_specs(discrete)
     actions = [_spec(part, "action") for part in Layout(action_space).parts]
     if len({spec.name for spec in observations + actions}) < len(observations + actions):
         raise InvalidInput("two parts of a space would have the same name; take '.' out of its keys")
@@ -114,7 +113,7 @@ def _take_extras(observations: dict[str, Slot], actions: Space) -> tuple[MaskCod
     for slot in filter(None, (reward, discount)):
         if not slot.is_fixed or slot.size != 1:
             raise InvalidInput(f"its {slot.spec.name} has the shape {slot.shape}, and must be one number")
-    if not observations.keys() & {_MASK, _MASK_FORM} or not isinstance(actions, _MASKABLE):
+    if not observations.keys() & {_MASK, _MASK_FORM} or not Layout(actions).discrete:
         return None, reward, discount
     masks = (observations.pop(name, None) for name in (_MASK, _SPLIT_MASK, _MASK_FORM))
     return MaskCodec(actions, *masks), reward, discount
