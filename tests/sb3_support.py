@@ -29,7 +29,9 @@ class Noise(gym.Env):
 def trained(algorithm, env, path, *, options=None, steps=6, **arguments):
     """Saved at `path` after a few updates, so that its targets differ from its networks."""
     policy = "MultiInputPolicy" if isinstance(env.observation_space, spaces.Dict) else "MlpPolicy"
-    defaults = {"policy": policy, "buffer_size": 50, "learning_starts": 3, "batch_size": 4, "train_freq": 1, "seed": 0}
+    off_policy = {"buffer_size": 50, "learning_starts": 3, "batch_size": 4, "train_freq": 1}
+    on_policy = {"PPO": {"n_steps": 6, "batch_size": 6, "n_epochs": 1}, "A2C": {"n_steps": 3}}
+    defaults = {"policy": policy, "seed": 0, **on_policy.get(algorithm, off_policy)}
     options = {"net_arch": [8, 6], **(options or {})}
     model = getattr(stable_baselines3, algorithm)(env=env, policy_kwargs=options, device="cpu", **defaults | arguments)
     model.learn(steps).save(path)
@@ -48,5 +50,7 @@ def critics(model, observations, actions):
     with torch.no_grad():
         if isinstance(model, stable_baselines3.DQN):
             return model.q_net(inputs).numpy()[None, np.arange(len(actions)), actions]
+        if isinstance(model, stable_baselines3.PPO | stable_baselines3.A2C):
+            return model.policy.predict_values(inputs).numpy().T
         scaled = torch.tensor(model.policy.scale_action(actions), dtype=torch.float32).flatten(1)
         return torch.cat(model.critic(inputs, scaled), 1).numpy().T

@@ -27,14 +27,13 @@ def describe(policy_type: type[Policy], blueprint: Blueprint) -> dict[str, str]:
             (name, members, pictures + _dense(hidden, settings.activation, outputs))
             for name, (hidden, outputs, _, members) in policy_type.shapes(blueprint).items()
         )
-        observation = (
-            _imported_reading(blueprint) + "; scaled by any fixed statistics that were imported with the model"
-        )
+        observation = _imported_reading(blueprint)
+        observation += "; scaled by any fixed statistics that were imported with the model"
     elif issubclass(policy_type, DeepPolicy):
         assembly = assembly_for(blueprint)
         encoding, networks = assembly.encoding, policy_type.templates(blueprint).items()
         network = _networks((name, members, _assembled(assembly, template)) for name, (template, members) in networks)
-        observation = _reading(encoding, overridable=True) + _scaling(encoding, settings.normalise_observations)
+        observation = _reading(encoding) + _scaling(encoding, settings.normalise_observations)
     else:
         states, actions = States(blueprint.observation_space).count, Choices.of(blueprint.action_space).count
         network = f"{_count(blueprint.members, 'table')} of {_count(states, 'state')} by {_count(actions, 'action')}"
@@ -79,13 +78,13 @@ def _dense(hidden: tuple[int, ...], activation: str, outputs: int) -> str:
     return f"{layers} of {', '.join(map(str, hidden))} units ({activation}) and {_count(outputs, 'output')}"
 
 
-def _reading(encoding: Encoding, overridable: bool) -> str:
+def _reading(encoding: Encoding) -> str:
     parts = encoding.parts
     if encoding.frames:
         stack, height, width, depth = encoding.frames
         picture = f"{height}x{width} {encoding.kind} with "
         if len(parts[0].shape) == 3:
-            override = " (the `channels` setting overrides this)" * overridable
+            override = " (the `channels` setting overrides this)"
             return f"Read as a {picture}{_count(stack * depth, 'channel')} on the {encoding.channels} axis{override}"
         return f"Read as a {picture}{_count(depth, 'channel')}" + f" in each of {stack} stacked frames" * (stack > 1)
     named = [_part(segment) for segment in encoding.segments[:_NAMED_PARTS]]
@@ -95,11 +94,13 @@ def _reading(encoding: Encoding, overridable: bool) -> str:
 
 
 def _imported_reading(blueprint: Blueprint) -> str:
-    encoding = encoding_for(blueprint)
-    for index, picture in blueprint.settings.pictures.items():
-        encoding.segments[index] = picture.segment(encoding.parts[index])
-        encoding.frames = None
-    return _reading(encoding, overridable=False)
+    encoding, pictures = encoding_for(blueprint), blueprint.settings.pictures
+    encoding.frames = None
+    encoding.segments = [
+        pictures[index].segment(part) if index in pictures else Segment(part, None)
+        for index, part in enumerate(encoding.parts)
+    ]
+    return _reading(encoding)
 
 
 def _part(segment: Segment) -> str:

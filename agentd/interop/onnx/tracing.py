@@ -6,7 +6,6 @@ This uses torch's tracing exporter, which follows only the calling thread. The o
 
 import io
 import threading
-import traceback
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -66,8 +65,13 @@ def _traced(module: nn.Module, examples: list[Tensor], inputs: list[str], output
     # The exporter turns its log on just before it calls the module, and would print the graph of one that fails.
     module.register_forward_pre_hook(lambda *_: torch._C._jit_set_onnx_log_enabled(False))
     file = io.BytesIO()
-    with _exporting, warnings.catch_warnings(action="ignore"), own_modes(torch.device("cpu"), gradients=False):
-        warnings.filterwarnings("error", _FROZEN_VALUE, torch.jit.TracerWarning, module=r"(?!torch\.)")
+    with (
+        _exporting,
+        warnings.catch_warnings(action="ignore", record=True) as frozen,
+        own_modes(torch.device("cpu"), gradients=True),
+        torch.enable_grad(),  # without it, attention layers run fused kernels that ONNX lacks
+    ):
+        warnings.filterwarnings("always", _FROZEN_VALUE, torch.jit.TracerWarning, module=r"(?!torch\.)")
         try:
             torch.onnx.export(
                 module.eval(),
@@ -80,16 +84,14 @@ def _traced(module: nn.Module, examples: list[Tensor], inputs: list[str], output
                 dynamic_axes={name: {0: "batch"} for name in inputs},
             )
         except Exception as error:
-            raise InvalidInput(f"this agent's network cannot be exported to ONNX: {_cause(error)}") from error
+            raise _unexportable(str(error).strip().partition("\n")[0]) from error
+    if frozen:
+        raise _unexportable(
+            f"line {frozen[0].lineno} of {Path(frozen[0].filename).name} turns a tensor or its size into a Python "
+            "value; use torch.where in place of `if`, and x.shape[0] in place of len(x)"
+        )
     return file.getvalue()
 
 
-def _cause(error: Exception) -> str:
-    if not isinstance(error, torch.jit.TracerWarning):
-        return str(error).strip().partition("\n")[0][:300]
-    own = Path(torch.__file__).parent
-    frame = [each for each in traceback.extract_tb(error.__traceback__) if own not in Path(each.filename).parents][-1]
-    return (
-        f"line {frame.lineno} of {Path(frame.filename).name} turns a tensor or its size into a Python value; "
-        "use torch.where in place of `if`, and x.shape[0] in place of len(x)"
-    )
+def _unexportable(cause: str) -> InvalidInput:
+    return InvalidInput(f"this agent's network cannot be exported to ONNX: {cause:.300}")

@@ -4,6 +4,7 @@ import io
 import json
 import pickle
 import re
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -24,6 +25,14 @@ from sb3_support import LOPSIDED, THREE, VECTOR, Noise, batch, critics, trained
 from support import invoke, refusal, run
 
 MIXED = spaces.Dict([("z", VECTOR), ("gear", THREE), ("flags", spaces.MultiBinary(2))])
+PICTURE, PLANES = spaces.Box(0, 255, (44, 52, 3), np.uint8), spaces.Box(0, 255, (2, 52, 44), np.uint8)
+CAMERAS, STACKS = (
+    spaces.Dict([("z", VECTOR), ("left", each), ("grid", spaces.Box(0, 1, (2, 3, 4))), ("right", each)])
+    for each in (PICTURE, PLANES)
+)
+GEARS = spaces.MultiDiscrete([3, 2, 4])
+CNN, NARROW = {"policy": "CnnPolicy"}, {"features_extractor_kwargs": {"features_dim": 9}}
+NARROW_PARTS = {"features_extractor_kwargs": {"cnn_output_dim": 5}}
 # fmt: off
 CASES = {
     "dqn": ("DQN", VECTOR, THREE, {}, {}),
@@ -41,6 +50,19 @@ CASES = {
     "sac, gsde": ("SAC", spaces.Box(-99, 99, (4,)), LOPSIDED, {}, {"use_sde": True}),
     "sac, gsde, tight": ("SAC", VECTOR, LOPSIDED, {"clip_mean": 0.1, "activation_fn": nn.Softplus}, {"use_sde": True}),
     "sac, gsde, unclipped": ("SAC", spaces.Box(-99, 99, (4,)), LOPSIDED, {"clip_mean": 0}, {"use_sde": True}),
+    "dqn, cnn": ("DQN", PICTURE, THREE, NARROW | {"activation_fn": nn.Tanh}, CNN),
+    "sac, cnn, shared": ("SAC", PLANES, LOPSIDED, NARROW | {"share_features_extractor": True}, CNN),
+    "td3, cameras": ("TD3", CAMERAS, LOPSIDED, NARROW_PARTS, {}),
+    "ppo": ("PPO", VECTOR, THREE, {"net_arch": {"pi": [7], "vf": [5, 9]}}, {}),
+    "ppo, gears": ("PPO", MIXED, GEARS, {"activation_fn": nn.ReLU}, {}),
+    "ppo, many gears": ("PPO", VECTOR, spaces.MultiDiscrete([5] * 7 + [3]), {}, {}),
+    "ppo, clipped": ("PPO", VECTOR, spaces.Box(np.float32([0, -5]), np.float32([0.001, 1])), {}, {}),
+    "ppo, squashed": ("PPO", VECTOR, LOPSIDED, {"squash_output": True}, {"use_sde": True}),
+    "ppo, cnn": ("PPO", PICTURE, THREE, NARROW | {"net_arch": []}, CNN),
+    "ppo, scaled planes": ("PPO", spaces.Box(0, 1, (2, 36, 44)), THREE, NARROW | {"normalize_images": False}, CNN),
+    "a2c, cameras": ("A2C", STACKS, LOPSIDED, NARROW_PARTS | {"share_features_extractor": False}, {}),
+    "a2c, buttons": ("A2C", VECTOR, spaces.MultiBinary(3), {"ortho_init": False}, {}),
+    "a2c, many buttons": ("A2C", VECTOR, spaces.MultiBinary(40), {}, {}),
 }
 # fmt: on
 
@@ -72,6 +94,63 @@ def test_actions_and_values(daemon, name, tmp_path, case):
             assert (agent.spec.algorithm, agent.spec.settings["gamma"]) == (f"sb3-{algorithm.lower()}", 0.9)
             assert agent.stats().steps == 6
             check_agreement(host, agent, model)
+
+
+def test_masks_leave_an_actor_its_likeliest_legal_action(host, name, tmp_path):
+    model = trained("PPO", Noise(VECTOR, GEARS), tmp_path / "model.zip", options={"ortho_init": False})
+    agent, observations = host.import_(name, sb3.convert(tmp_path / "model.zip", VECTOR, GEARS)), samples(VECTOR, 30)
+    masks = np.random.default_rng(0).permuted(np.tile(np.arange(24) < 5, (30, 1)), axis=1)
+    every = np.array(list(np.ndindex(3, 2, 4)))
+    with torch.no_grad():
+        distribution = model.policy.get_distribution(torch.tensor(batch(observations)))
+        likelihoods = np.stack([distribution.log_prob(torch.tensor(action).expand(30, 3)) for action in every], 1)
+    expected = every[np.where(masks, likelihoods, -np.inf).argmax(1)]
+    np.testing.assert_array_equal(agent.act(observations, masks=masks), expected)
+    logits = run_onnx(host.export_onnx(name), agent, observations)["logits"]
+    np.testing.assert_array_equal(every[np.where(masks, logits, -np.inf).argmax(1)], expected)
+
+
+def test_an_on_policy_model_is_judged_by_its_state_values(tmp_path):
+    env = gym.make("FrozenLake-v1")
+    trained("PPO", env, tmp_path / "model.zip")
+    with agentd.embedded(device="cpu") as host:
+        host.import_("a", sb3.convert(tmp_path / "model.zip", env.observation_space, env.action_space))
+    assert "V in place of Q" in " ".join(CliRunner().invoke(cli.app, ["show", "a"]).stdout.split())
+    judged = "--env", "FrozenLake-v1", "--agent", "a", "--episodes", 2
+    report = " ".join(invoke("bias", *judged).split())
+    assert "V estimate" in report and "V(s) in place of Q(s, a)" in report and "Q estimate" not in report
+    bias = json.loads(invoke("bias", *judged, "--json"))
+    assert bias["estimate"] == "V" and bias["exact"] is None
+
+
+@pytest.mark.parametrize("name", ["dqn", "sac"])
+def test_imports_in_format_1_act_as_they_did(tmp_path, name):
+    old = Path(__file__).parents[2] / "fixtures" / "format-1-imports"
+    expected = json.loads((old / "expected.json").read_text())[name]
+    with agentd.embedded(shutil.copytree(old / "store", tmp_path / "old"), device="cpu") as host:
+        for agent in (host.agent(name), host.import_("copy", (old / f"{name}.safetensors").read_bytes())):
+            actions = agent.act(expected["observations"])
+            np.testing.assert_allclose(actions, expected["actions"], atol=1e-6)
+            np.testing.assert_allclose(agent.values(expected["observations"], actions), expected["values"], atol=1e-6)
+
+
+def test_shared_layers_of_an_early_on_policy_model(tmp_path):
+    model = trained("PPO", Noise(), path := tmp_path / "model.zip", options={"ortho_init": False})
+    layers = model.policy.mlp_extractor
+    layers.value_net[0].load_state_dict(layers.policy_net[0].state_dict())
+    early = {
+        name.replace("policy_net.0", "shared_net.0").replace("_net.2", "_net.0"): tensor
+        for name, tensor in model.policy.state_dict().items()
+        if "value_net.0" not in name
+    }
+    with zipfile.ZipFile(path) as archive:
+        data = archive.read("data")
+    with zipfile.ZipFile(path, "w") as archive, io.BytesIO() as buffer:
+        torch.save(early, buffer)
+        archive.writestr("data", data)
+        archive.writestr("policy.pth", buffer.getvalue())
+    with agentd.embedded(device="cpu") as host:
+        check_agreement(host, host.import_("a", sb3.convert(path, VECTOR, LOPSIDED)), model)
 
 
 def test_a_stream_reports_each_critic_and_outlives_an_outlier(host, name, tmp_path):
@@ -106,17 +185,23 @@ def write_statistics(folder, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("observation_space", "wrapping", "sign"),
+    ("algorithm", "observation_space", "wrapping", "sign"),
     [
-        (spaces.Box(999, 1001, (3,), np.float32), {"clip_obs": 1.5}, "outside the space's bounds"),
-        (spaces.Box(-np.inf, np.inf, (3,), np.float64), {"norm_reward": False}, "another dtype"),
-        (VECTOR, {"norm_obs": False}, "only rewards"),
-        (spaces.Dict({"a": spaces.Box(5, 6, (2,)), "b": VECTOR, "c": THREE}), {"norm_obs_keys": ["a"]}, "bounds"),
+        ("SAC", spaces.Box(999, 1001, (3,), np.float32), {"clip_obs": 1.5}, "outside the space's bounds"),
+        ("SAC", spaces.Box(-np.inf, np.inf, (3,), np.float64), {"norm_reward": False}, "another dtype"),
+        ("SAC", VECTOR, {"norm_obs": False}, "only rewards"),
+        (
+            "SAC",
+            spaces.Dict({"a": spaces.Box(5, 6, (2,)), "b": VECTOR, "c": THREE}),
+            {"norm_obs_keys": ["a"]},
+            "bounds",
+        ),
+        ("PPO", VECTOR, {}, "from before that wrapper"),
     ],
 )
-def test_vec_normalize(tmp_path, monkeypatch, observation_space, wrapping, sign):
+def test_vec_normalize(tmp_path, monkeypatch, algorithm, observation_space, wrapping, sign):
     wrapper = VecNormalize(DummyVecEnv([lambda: Noise(observation_space)] * 2), **wrapping)
-    model = trained("SAC", wrapper, tmp_path / "model.zip", steps=12)
+    model = trained(algorithm, wrapper, tmp_path / "model.zip", steps=12)
     arguments = tmp_path / "model.zip", observation_space, LOPSIDED
     with pytest.raises(InvalidInput, match=f"VecNormalize: .*{sign}.*--normalisation FILE.json"):
         sb3.convert(*arguments)

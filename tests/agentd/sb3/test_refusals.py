@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from stable_baselines3 import PPO
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.td3.policies import TD3Policy
 
 import agentd
 from agentd import sb3
+from agentd.store import formats
 from agentd_client import InvalidInput, LimitExceeded
 from sb3_support import LOPSIDED, THREE, VECTOR, Noise, trained
 
@@ -85,14 +85,18 @@ def test_custom_code(tmp_path, arguments, cause):
         sb3.convert(tmp_path / "model.zip", VECTOR, LOPSIDED)
 
 
-def test_a_cnn_and_an_on_policy_model(tmp_path):
-    pictures = spaces.Box(0, 255, (36, 36, 1), np.uint8)
-    trained("DQN", Noise(pictures, THREE), tmp_path / "cnn.zip", steps=0, policy="CnnPolicy")
-    with pytest.raises(InvalidInput, match="CNN"):
-        sb3.convert(tmp_path / "cnn.zip", pictures, THREE)
-    PPO("MlpPolicy", Noise(), device="cpu").save(tmp_path / "ppo.zip")
-    with pytest.raises(InvalidInput, match="PPO or A2C, and has no Q values"):
-        sb3.convert(tmp_path / "ppo.zip", VECTOR, LOPSIDED)
+def test_weights_that_are_not_known(entries, altered):
+    weights = torch.load(io.BytesIO(entries["policy.pth"])) | {"actor.lstm.weight": torch.zeros(1)}
+    with pytest.raises(InvalidInput, match=r"such as actor\.lstm\.weight"):
+        sb3.convert(altered({"policy.pth": saved(weights)}), VECTOR, LOPSIDED)
+
+
+@pytest.mark.parametrize("part", ["0", "7"])
+def test_a_file_whose_pictures_do_not_fit(altered, part):
+    spec, checkpoint = formats.read_export(sb3.convert(altered({}), VECTOR, LOPSIDED))
+    spec.settings["pictures"] = {part: {"channels": "first", "features": 4}}
+    with agentd.embedded(device="cpu") as host, pytest.raises(InvalidInput, match="picture"):
+        host.import_("a", formats.export(spec, checkpoint))
 
 
 @pytest.mark.parametrize(
