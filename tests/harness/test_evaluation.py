@@ -3,6 +3,7 @@ import multiprocessing
 import gymnasium as gym
 import pytest
 
+import simulators
 import support
 from agentd_client import AgentError, InvalidInput
 from harness.cli import options
@@ -40,10 +41,11 @@ def wait_for_worker(monkeypatch):
 
 
 @pytest.mark.parametrize("transport", ["remote"])
-def test_a_worker_plays_the_same_episodes(create, wait_for_worker):
-    task = Task("Pixelcopter-v0", max_steps=20)
+@pytest.mark.parametrize("env", ["Pixelcopter-v0", f"{simulators.__file__}:Gearbox"], ids=["plain", "dict"])
+def test_a_worker_plays_the_same_episodes(create, wait_for_worker, env):
+    task = Task(env, max_steps=20)
     with task.instances(2) as envs, workers.EpisodePool(task, 2, 30, most=1) as pool:
-        agent = create(observations=envs[0].observation_space)
+        agent = create(None, envs[0].observation_space, envs[0].action_space)
         shared = evaluation.evaluate(agent, task, envs, 30, 0, lambda: None, pool)
     assert max(wait_for_worker) > 0 and not multiprocessing.active_children()
     assert shared == evaluate(agent, task, 30, envs=7)
