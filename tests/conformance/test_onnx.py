@@ -14,7 +14,7 @@ from gymnasium import spaces
 from torch import nn
 
 import agentd
-from agentd import plugins
+from agentd.common import plugins
 from agentd_client import Episode, InvalidInput, NotFound
 from agentd_client.layout import ActionLayout
 from onnx_support import by_part, run_onnx, samples
@@ -172,6 +172,12 @@ def test_a_table_and_masks(host, name):
     masks = np.random.default_rng(0).permuted(np.tile(np.arange(6) < 2, (100, 1)), axis=1)
     best = np.unravel_index(np.where(masks, values, -np.inf).argmax(1), COMBINED.nvec)
     np.testing.assert_array_equal(np.stack(best, 1) + COMBINED.start, agent.act(observations, masks=masks))
+
+
+def test_a_table_with_parts_to_its_actions(host, name):
+    agent = host.create(name, "q", COMBINED, SWITCHES)
+    teach(agent, 200)
+    check_export(host, agent, samples(COMBINED, 20))
 
 
 def test_a_reference_chooses_the_version(host, create):

@@ -67,8 +67,8 @@ class _Decision(NamedTuple):
 
     def _bounded(self, controls: Tensor, part: Part) -> Tensor:
         dtype = np.result_type(np.float32, part.dtype)
-        low, high = (bound.astype(dtype).ravel() for bound in part.bounds)
-        low, high, centre, radius = map(torch.from_numpy, (low, high, low / 2 + high / 2, high / 2 - low / 2))
+        low, high = (torch.from_numpy(bound.astype(dtype).ravel()) for bound in part.bounds)
+        centre, radius = low / 2 + high / 2, high / 2 - low / 2
         controls = controls.to(low.dtype)
         controls = (centre + radius * controls if self.is_scaled else controls).clamp(low, high)
         return controls if part.dtype.kind == "f" else controls.round()

@@ -135,7 +135,7 @@ def by_choice(logits: Linear, action_space: Space) -> Linear:
     if choices.branches == part.size:
         return logits
     columns = choices.to_environment(np.arange(choices.count)) + starts
-    return Linear(*(sum(each[..., column] for column in columns.T) for each in logits))
+    return Linear(*(each[..., columns].sum(-1) for each in logits))
 
 
 class _Reader:
