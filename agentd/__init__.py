@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from agentd.plugins import register_encoder, register_network, register_rule
+from agentd.common.plugins import register_encoder, register_network, register_rule
 
 if TYPE_CHECKING:
     from agentd_client import Host

@@ -1,6 +1,5 @@
 """Thousands of independent runs of a tabular algorithm on a task that is given as arrays, on all cores."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from gymnasium.spaces import Discrete
 from agentd.algorithms import table
 from agentd.algorithms.blueprints import resolve
 from agentd.algorithms.families import TABULAR
+from agentd.common.machine import cores
 from agentd.learners.tabular.averages import Averages
 from agentd.learners.tabular.compiling import compiled, unsigned
 from agentd.learners.tabular.rules import argmax
@@ -64,7 +64,7 @@ class Simulation:
                 self._run_once(*seeds[index], stops, out[index])
             return len(runs) * marks[-1]
 
-        with ThreadPoolExecutor(threads or _cores()) as pool:
+        with ThreadPoolExecutor(threads or cores()) as pool:
             for steps in pool.map(turn, range(0, len(seeds), size)):
                 on_steps(steps)
         return Curves(*np.moveaxis(out, 2, 0))
@@ -78,10 +78,6 @@ class Simulation:
         generator = np.random.default_rng(environment_seed)
         luck = (generator.standard_normal if model.is_noisy else generator.random)(marks[-1])
         _run(tables, averages, self._method, *model, luck, marks, out)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @compiled

@@ -4,9 +4,10 @@ import difflib
 from collections.abc import Collection
 from typing import Any
 
-from agentd import plugins, targets
+from agentd import targets
 from agentd.algorithms.families import ACTOR_CRITIC, DQN, TABULAR, Algorithm
 from agentd.algorithms.rules import NextValues, Rule, on_tensors
+from agentd.common import plugins
 from agentd.common.suggestions import nearest
 from agentd_client.errors import InvalidInput
 

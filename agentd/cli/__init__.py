@@ -4,8 +4,9 @@ from agentd.cli import agents
 from agentd.cli.importing import import_agent
 from agentd.cli.serve import serve
 from agentd.common import terminal
+from agentd.common.help import App
 
-app = terminal.make_app("Host trained policies and online learners for simulators in any language.")
+app = App("Host trained policies and online learners for simulators in any language.")
 app.command()(serve)
 app.command("list")(agents.list_agents)
 for command in (agents.show, agents.publish, agents.rollback, agents.delete, agents.export):

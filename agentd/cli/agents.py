@@ -10,6 +10,7 @@ import typer
 from agentd.cli.importing import is_onnx
 from agentd.common.terminal import (
     Json,
+    Plugins,
     Server,
     Store,
     number,
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 Reference = Annotated[str, typer.Argument(metavar="NAME[@VERSION]")]
 
 
-def list_agents(server: Server = None, store: Store = None, json: Json = False) -> None:
+def list_agents(server: Server = None, store: Store = None, plugin: Plugins = None, json: Json = False) -> None:
     """List the stored and the shipped agents."""
     with open_host(server, store, "auto") as host:
         agents = host.agents()
@@ -50,7 +51,9 @@ def _listed(agent: "AgentSummary") -> list[str]:
     return [agent.name, agent.algorithm, printable(agent.env), steps, *versions, note]
 
 
-def show(reference: Reference, server: Server = None, store: Store = None, json: Json = False) -> None:
+def show(
+    reference: Reference, server: Server = None, store: Store = None, plugin: Plugins = None, json: Json = False
+) -> None:
     """Show an agent's spaces, settings and versions."""
     with open_host(server, store) as host:
         info = host.agent(reference).info()
@@ -90,7 +93,7 @@ def show(reference: Reference, server: Server = None, store: Store = None, json:
             say(version.damage, output)
 
 
-def publish(reference: Reference, server: Server = None, store: Store = None) -> None:
+def publish(reference: Reference, server: Server = None, store: Store = None, plugin: Plugins = None) -> None:
     """Make NAME serve this version. NAME@latest makes it follow the learner again."""
     with open_host(server, store) as host:
         _say_served(host.publish(reference))
@@ -101,13 +104,13 @@ def _say_served(info: "AgentInfo") -> None:
     say(f"{info.name} now serves {served}", output)
 
 
-def rollback(name: str, server: Server = None, store: Store = None) -> None:
+def rollback(name: str, server: Server = None, store: Store = None, plugin: Plugins = None) -> None:
     """Make NAME serve the version that was published before."""
     with open_host(server, store) as host:
         _say_served(host.roll_back(name))
 
 
-def delete(reference: Reference, server: Server = None, store: Store = None) -> None:
+def delete(reference: Reference, server: Server = None, store: Store = None, plugin: Plugins = None) -> None:
     """Delete an agent with all its versions, or one version."""
     with open_host(server, store) as host:
         host.delete(reference)
@@ -120,6 +123,7 @@ def export(
     force: Annotated[bool, typer.Option("--force", help="Overwrite FILE.")] = False,
     server: Server = None,
     store: Store = None,
+    plugin: Plugins = None,
 ) -> None:
     """Write one version's weights and settings, without the replay, to a file. FILE.onnx gets an ONNX policy."""
     from agentd.common.durable import replace_file

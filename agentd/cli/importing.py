@@ -7,7 +7,7 @@ import typer
 
 from agentd.common.options import EnvArgs, History, Wrappers, pairs
 from agentd.common.prints import prints_diverted
-from agentd.common.terminal import Server, Store, open_host, output, say
+from agentd.common.terminal import Plugins, Server, Store, open_host, output, say
 
 if TYPE_CHECKING:
     from agentd.common.environments.loading import Source
@@ -27,6 +27,7 @@ def import_agent(
     history: History = None,
     server: Server = None,
     store: Store = None,
+    plugin: Plugins = None,
 ) -> None:
     """Make an agent from an exported file, which can learn on, or from a Stable-Baselines3 model, which is frozen."""
     from agentd_client import InvalidInput, LimitExceeded, limits

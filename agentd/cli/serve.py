@@ -7,6 +7,7 @@ import typer
 
 from agentd.common.terminal import (
     Device,
+    Plugins,
     Store,
 )
 
@@ -33,6 +34,7 @@ def _memory(help: str) -> typer.models.OptionInfo:
 def serve(
     listen: Annotated[str, typer.Option(metavar="ADDRESS", help="HOST:PORT or unix:PATH.")] = "127.0.0.1:50051",
     store: Store = None,
+    plugin: Plugins = None,
     device: Device = "auto",
     read_only: Annotated[bool, typer.Option("--read-only", help="Serve the store, and never change it.")] = False,
     save_every: Annotated[float, typer.Option(min=0.01, help="Seconds between a learner's saves.")] = 300,

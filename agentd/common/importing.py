@@ -17,10 +17,14 @@ from agentd_client import InvalidInput
 def import_callable(name: str) -> Callable[..., Any]:
     """`name` is module:attribute or file.py:attribute."""
     source, _, attribute = name.rpartition(":")
-    module = _import_file(Path(source).expanduser().resolve()) if source.endswith(".py") else import_module(source)
-    if not callable(found := getattr(module, attribute, None)):
+    if not callable(found := getattr(import_source(source), attribute, None)):
         raise InvalidInput(f"{source} defines no function or class {attribute!r}")
     return found
+
+
+def import_source(name: str) -> ModuleType:
+    """A module, or file.py."""
+    return _import_file(Path(name).expanduser().resolve()) if name.endswith(".py") else import_module(name)
 
 
 def import_module(name: str) -> ModuleType:

@@ -16,10 +16,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from agentd.common.help import App
+from agentd.common import plugins
 
 if TYPE_CHECKING:
     from agentd_client import Host
+
+
+def _add_plugins(names: list[str] | None) -> list[str] | None:
+    plugins.add_sources(names or ())
+    return names
+
 
 Server = Annotated[
     str | None,
@@ -30,14 +36,19 @@ Store = Annotated[
     typer.Option(metavar="DIR", help="Where agents are kept. Or AGENTD_STORE; else the data folder."),
 ]
 Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
+Plugins = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="FILE",
+        callback=_add_plugins,
+        help="A file.py or module that registers networks, encoders or rules. Or AGENTD_PLUGINS.",
+    ),
+]
+"""Any host that the command then opens loads them."""
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
 output = Console(markup=False, emoji=False, highlight=False)
 messages = Console(stderr=True, markup=False, emoji=False, highlight=False)
-
-
-def make_app(description: str) -> typer.Typer:
-    return App(description)
 
 
 def run(app: typer.Typer) -> None:
@@ -64,8 +75,8 @@ def open_host(server: str | None, store: Path | None, device: str = "auto") -> H
     if address := chosen_server(server, store):
         from agentd_client import connect
 
-        if store or device != "auto":
-            say("note: the daemon's own store and device apply")
+        if store or device != "auto" or plugins.sources():
+            say("note: the daemon's own store, device and plug-ins apply")
         return connect(address)
     from agentd import embedded
 

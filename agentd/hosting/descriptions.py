@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from agentd import plugins
 from agentd.algorithms.blueprints import Blueprint
+from agentd.common import plugins
 from agentd.interop.sb3.policies import ImportedPolicy, encoding_for
 from agentd.learners.base import Policy
 from agentd.learners.deep_policy import DeepPolicy, assembly_for

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 from pydantic import ValidationError
 
-from agentd import plugins
 from agentd.algorithms import table
 from agentd.algorithms.blueprints import Blueprint, resolve
+from agentd.common import plugins
 from agentd.interop.sb3 import policies as imported
 from agentd.learners.base import Learner, Policy
 from agentd_client.errors import InvalidInput

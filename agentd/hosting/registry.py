@@ -12,6 +12,7 @@ import numpy as np
 
 from agentd.algorithms import table
 from agentd.algorithms.blueprints import resolve
+from agentd.common import plugins
 from agentd.common.folders import default_root
 from agentd.hosting.agents import HostedAgent
 from agentd.hosting.answers import Answerer
@@ -52,6 +53,7 @@ class Registry:
         save_every: float,
         limits: Limits | None = None,
     ) -> None:
+        plugins.load()
         self.device = choose_device(device)
         self.store, self._zoo = Store(Path(store) if store else default_root()), Store(ZOO)
         self._read_only, self._save_every, self.limits = read_only, save_every, limits or Limits()

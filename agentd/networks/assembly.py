@@ -8,7 +8,7 @@ import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
 
-from agentd import plugins
+from agentd.common import plugins
 from agentd.networks.encoding import Encoding, Segment
 from agentd.networks.layers import Architecture, Stack
 from agentd.networks.weights import Template

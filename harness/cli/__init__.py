@@ -8,14 +8,15 @@ from typing import Annotated
 import typer
 
 from agentd.common import terminal
-from agentd.common.terminal import Json, Server, Store, open_host, print_json
+from agentd.common.help import App
+from agentd.common.terminal import Json, Plugins, Server, Store, open_host, print_json
 from harness.cli import judging, reproduce
 from harness.cli.compare import compare
 from harness.cli.report import report
 from harness.cli.serve import serve_env
 from harness.cli.train import train
 
-app = terminal.make_app("Train agents on Gymnasium environments, and judge their scores and Q-value bias.")
+app = App("Train agents on Gymnasium environments, and judge their scores and Q-value bias.")
 
 
 def main() -> None:
@@ -56,6 +57,7 @@ def list_algorithms(
     name: Annotated[str | None, typer.Argument(help="Show this algorithm's settings.")] = None,
     server: Server = None,
     store: Store = None,
+    plugin: Plugins = None,
     json: Json = False,
 ) -> None:
     """List the algorithms, or the settings of one."""

@@ -8,7 +8,7 @@ import typer
 
 from agentd.common.options import EnvArgs, History, Wrappers, counted, pairs
 from agentd.common.prints import prints_diverted
-from agentd.common.terminal import Device, Json, on_stop, output, print_json, say
+from agentd.common.terminal import Device, Json, Plugins, on_stop, output, print_json, say
 from harness.cli import options
 from harness.cli.options import Envs, MaxSteps
 
@@ -37,6 +37,7 @@ def compare(
     jobs: Annotated[int | None, typer.Option(min=1, help="Runs at a time. Default: one for each core.")] = None,
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
     device: Device = "cpu",
+    plugin: Plugins = None,
     json: Json = False,
 ) -> None:
     """Train algorithms on environments over several seeds, and say what the results support."""

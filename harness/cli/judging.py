@@ -14,7 +14,7 @@ import typer
 from agentd.common import terminal
 from agentd.common.options import EnvArgs, History, Wrappers, counted
 from agentd.common.prints import prints_diverted
-from agentd.common.terminal import Device, Json, Server, Store, open_host, print_json
+from agentd.common.terminal import Device, Json, Plugins, Server, Store, open_host, print_json
 from harness.cli import options
 from harness.cli.options import Env, Envs, Episodes, Judged, MaxSteps, Seed
 
@@ -58,6 +58,7 @@ def evaluate(
     max_steps: MaxSteps = None,
     server: Server = None,
     store: Store = None,
+    plugin: Plugins = None,
     device: Device = "auto",
     json: Json = False,
 ) -> None:
@@ -92,6 +93,7 @@ def measure_bias(
     max_steps: MaxSteps = None,
     server: Server = None,
     store: Store = None,
+    plugin: Plugins = None,
     device: Device = "auto",
     json: Json = False,
 ) -> None:
@@ -125,6 +127,7 @@ def watch(
     once: Annotated[bool, typer.Option("--once", help="Look once, and exit. --json implies this.")] = False,
     server: Server = None,
     store: Store = None,
+    plugin: Plugins = None,
     json: Json = False,
 ) -> None:
     """Follow an agent's returns, values and bias while clients use it. Ctrl-C ends."""

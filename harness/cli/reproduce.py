@@ -7,12 +7,13 @@ from typing import Annotated
 import typer
 
 from agentd.common import terminal
+from agentd.common.help import App
 from agentd.common.options import EnvArgs, counted, pairs
 from agentd.common.terminal import Json, print_json
 from harness.cli import options
 from harness.cli.options import Settings
 
-app = terminal.make_app("Run the paper's tabular experiments again, on all cores.")
+app = App("Run the paper's tabular experiments again, on all cores.")
 
 Runs = Annotated[int, counted("Independent runs to average.", least=2, most=100_000)]
 RunSeed = Annotated[int, typer.Option(min=0, help="Chooses the runs.")]

@@ -14,7 +14,7 @@ from agentd.common import terminal
 from agentd.common.folders import default_root
 from agentd.common.options import EnvArgs, History, Wrappers, counted
 from agentd.common.prints import prints_diverted
-from agentd.common.terminal import Device, Json, Server, Store, open_host, print_json
+from agentd.common.terminal import Device, Json, Plugins, Server, Store, open_host, print_json
 from harness.cli import options
 from harness.cli.options import Env, Envs, MaxSteps
 
@@ -40,6 +40,7 @@ def train(
     tensorboard: Annotated[bool, typer.Option("--tensorboard", help="Also write TensorBoard events there.")] = False,
     server: Server = None,
     store: Store = None,
+    plugin: Plugins = None,
     device: Device = "auto",
     json: Json = False,
 ) -> None:
@@ -69,6 +70,7 @@ def train(
         *(("--env-arg", item) for item in env_arg or ()),
         *(("--wrapper", item) for item in task.wrappers),
         ("--history", history),
+        *(("--plugin", item) for item in plugin or () if not address),
         ("--max-steps", max_steps),
         ("--server", address) if address else ("--store", store),
     ]

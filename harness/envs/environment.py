@@ -34,6 +34,7 @@ class Environment:
         self.limit: int = max_steps or lifted or max(STEP_CAP, time_limit(env) or 0)
         self.is_capped = bool(max_steps or not lifted)
         self._takes_masks = self._door.takes_masks
+        self._started: tuple[int, tuple[Any, Any]] | None = None
         self._opening = Opening(self.observation_space)
         self.lane = env.unwrapped if isinstance(env.unwrapped, Lane) and passes_actions_on(env) else None
         """Its place in a vector environment, if the other lanes can be played beside it."""
@@ -45,8 +46,15 @@ class Environment:
         """Where its action masks come from, once it has given one."""
         return self._door.mask_source
 
+    def start_early(self, seed: int) -> None:
+        """Makes the next `reset` with this seed now, which shows whether there are masks."""
+        self._started = seed, self.reset(seed)
+
     def reset(self, seed: int | None) -> tuple[Any, Any]:
         """The observation and its action mask, if it has one."""
+        started, self._started = self._started, None
+        if started and started[0] == seed:
+            return started[1]
         observation, info = self.env.reset(seed=seed)
         if self._opening.has_room:
             self._opening.add_reset(seed, observation)

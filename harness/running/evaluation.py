@@ -70,8 +70,8 @@ def evaluate(
     """A long evaluation is shared with the `pool`."""
     check_fit(agent, task, envs[0])
     gamma, clipped = agent.spec.settings["gamma"], agent.spec.settings.get("clip_rewards", False)
-    # The exact errors are those of Q(s, a).
     of_states = bias.values_states(agent.spec.algorithm)
+    # The exact errors are those of Q(s, a).
     model = known_model(envs[0].env, clipped) if gamma < 1 and not of_states else None
     pool = pool or workers.EpisodePool(task, len(envs), episodes, most=0)
     lanes = max(len(envs) * (1 + pool.size), exact.LANES if model else 1)
@@ -100,5 +100,5 @@ def evaluate(
         ci=mean_interval(returns),
         step_cap=envs[0].limit if capped else None,
         capped_episodes=sum(episode.hit_limit for episode in played) if capped else 0,
-        bias=bias.measure(played, gamma, clipped, errors, agent.spec.settings.get("entropy_coefficient", 0), of_states),
+        bias=bias.measure_agent(played, agent.spec, errors),
     )

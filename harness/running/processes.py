@@ -15,10 +15,6 @@ from typing import Any, Self
 _SPAWN = multiprocessing.get_context("spawn")
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class Pool:
     """Each worker runs `work(pipe, *arguments)`. At the end, it has `grace` seconds to clean up."""
 

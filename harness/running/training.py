@@ -134,6 +134,7 @@ def create(host: Host, plan: Plan, name: str, env: Environment) -> Agent:
     defaults = (Task(env.served) if env.served else plan.task).settings
     settings = {"schedule_steps": plan.first_goal, **defaults, **plan.settings}
     recipe, labels = plan.recipe or "tuned", _labels(plan.task, env)
+    labels |= {"mask": env.mask_source} if env.mask_source else {}
     host.create(name, plan.algorithm, *spaces, seed=plan.seed or 0, recipe=recipe, settings=settings, labels=labels)
     return host.agent(f"{name}@latest")
 
@@ -172,13 +173,15 @@ def _open_agent(host: Host, plan: Plan, env: Environment, watchers: Sequence[Wat
     for watcher in watchers:
         watcher.check(agent)
     if agent is None:
+        env.start_early(loop.episode_seed(loop.Purpose.TRAINING, plan.seed or 0, 0, 0))
         return create(host, plan, name, env), plan.first_goal
     if agent.info().shipped:
         raise InvalidInput(f"the name {name!r} is reserved for a shipped policy; choose another --agent")
     if "schedule_steps" not in agent.spec.settings:
         raise InvalidInput(f"{name} is an imported model, which is frozen; choose another --agent")
-    if plan.agent is None and agent.spec.labels != _labels(task, env):
-        raise InvalidInput(f"{name} was trained with {agent.spec.labels}; name the agent to train with --agent")
+    labels = {key: text for key, text in agent.spec.labels.items() if key != "mask"}
+    if plan.agent is None and labels != _labels(task, env):
+        raise InvalidInput(f"{name} was trained with {labels}; name the agent to train with --agent")
     check_fit(agent, task, env)
     _check_agreement(agent, plan)
     return agent, plan.steps or agent.spec.settings["schedule_steps"]
@@ -336,10 +339,10 @@ class _Training:
         if not episodes:
             self._agent.save(prunable=prunable)
             return
-        score, settings = statistics.fmean(episode.score for episode in episodes), self._agent.spec.settings
+        score = statistics.fmean(episode.score for episode in episodes)
         version = self._agent.save(score=score, prunable=prunable)
         self._returns[version] = [episode.score for episode in episodes]
-        found = bias.measure(episodes, settings["gamma"], clipped=settings.get("clip_rewards", False))
+        found = bias.measure_agent(episodes, self._agent.spec)
         steps = self._first + self._taken
         checkup = Checkup(steps, score, version, found.mean_estimate, found.mean_discounted_return, found.mean)
         self._checkups.append(checkup)

@@ -12,13 +12,14 @@ from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from agentd.common.environments.failures import NotMade
+from agentd.common.machine import cores
 from agentd_client import AgentError, limits
 from agentd_client.records import Reply
 from harness.analysis.episodes import Episode
 from harness.envs.environment import Environment
 from harness.envs.task import Task
 from harness.running import loop
-from harness.running.processes import Pool, cores
+from harness.running.processes import Pool
 
 # A worker takes about this long to start, so a shorter evaluation starts none.
 _PATIENCE_SECONDS = 0.5

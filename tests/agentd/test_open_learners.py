@@ -7,7 +7,8 @@ from gymnasium import spaces
 from torch import nn
 
 import agentd
-from agentd import plugins, targets
+from agentd import targets
+from agentd.common import plugins
 from agentd_client import InvalidInput
 from support import FAMILIES, LINE, PUSH, SMALL, TWO, feed, fingerprint, learn_two_step_task, saved_arrays
 

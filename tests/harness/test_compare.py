@@ -22,7 +22,7 @@ from harness.envs.task import Task
 from harness.experiments.compare import completion, design, planning, records, summary
 from harness.report.progress import counting
 from harness.running import evaluation, recording
-from support import command, invoke, tree, wait_until
+from support import command, invoke, run_json, tree, wait_until
 
 SIMULATOR = """
 import os, pathlib, signal, time
@@ -157,6 +157,11 @@ def test_ray_gives_the_same_runs_though_a_worker_is_killed(study, tmp_path):
         with start(folder, "--out", tmp_path / "out", "--ray", address, env=env) as process:
             os.kill(paused_worker(pause, process), signal.SIGKILL)
             printed, messages = process.communicate(timeout=180)
+        plugin = tmp_path / "ideas.py"
+        plugin.write_text("import agentd; agentd.register_rule('low', lambda values: values.target[0].amin(1))")
+        flags = "--env", "CartPole-v1", "--algo", "low-dqn", "--seeds", 1, "--steps", 1100, "--plugin", plugin
+        plugged = run_json("harness", "compare", *flags, "--out", tmp_path / "plugged", "--ray", address, env=env)
+    assert [each["status"] for each in plugged["runs"]] == ["done"]
     assert process.returncode == 0, messages
     runs = json.loads(printed)["runs"]
     assert outcomes(runs) == outcomes(local["runs"])

@@ -55,9 +55,10 @@ embedded = pytest.mark.parametrize("transport", ["embedded"])
         (task_of("ByObservation", history=3), 'observation["action_mask"]'),
     ],
 )
-def test_masks_are_found_obeyed_and_named(play, task, source):
+def test_masks_are_found_obeyed_and_named(play, host, name, task, source):
     trained, scored = play(task)
     assert (trained.mask_source, scored.mask_source, scored.returns) == (source, source, [5, 5])
+    assert host.agent(name).spec.labels["mask"] == source
 
 
 @embedded

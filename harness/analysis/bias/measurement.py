@@ -7,6 +7,7 @@ from enum import StrEnum
 
 import numpy as np
 
+from agentd_client.records import AgentSpec
 from harness.analysis.bias import breakdown
 from harness.analysis.bias.exact import Exact
 from harness.analysis.bias.steps import TAIL_WEIGHT, Steps, horizon
@@ -57,12 +58,20 @@ def values_states(algorithm: str) -> bool:
     return algorithm in ("sb3-ppo", "sb3-a2c")
 
 
+def measure_agent(episodes: Sequence[Episode], spec: AgentSpec, exact: Exact | None = None) -> Bias:
+    """Allows for what this kind of agent estimates."""
+    settings, coefficient = spec.settings, spec.settings.get("entropy_coefficient")
+    entropy = "its temperature" if spec.algorithm == "sac" else f"{coefficient:.3g}" if coefficient else ""
+    of_states = values_states(spec.algorithm)
+    return measure(episodes, settings["gamma"], settings.get("clip_rewards", False), exact, entropy, of_states)
+
+
 def measure(
     episodes: Sequence[Episode],
     gamma: float,
     clipped: bool = False,
     exact: Exact | None = None,
-    entropy: float = 0,
+    entropy: str = "",
     of_states: bool = False,
 ) -> Bias:
     """`clipped` says that the agent estimates rewards clipped to [-1, 1], and `entropy` what they gain for each nat."""
@@ -82,7 +91,7 @@ def measure(
         notes.append("its rewards are clipped to [-1, 1], as the agent learned them")
     if entropy:
         notes.append(
-            f"its Q values are a random policy's and add {entropy:.3g} times its entropy to each later reward, "
+            f"its Q values are a random policy's and add {entropy} times its entropy to each later reward, "
             "which these greedy returns lack, so the bias is not all error"
         )
     if of_states:

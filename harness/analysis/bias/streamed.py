@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agentd_client import Agent, Ending, RecentEpisode
-from harness.analysis.bias.measurement import Bias, measure, values_states
+from harness.analysis.bias.measurement import Bias, measure_agent
 from harness.analysis.episodes import Episode
 
 _NO_LIMIT = 2**62
@@ -29,12 +29,11 @@ def judge(agent: Agent, recent: Sequence[RecentEpisode]) -> Streamed | None:
     begun = [episode for episode in recent if len(episode.rewards)]
     if not begun:
         return None
-    version, settings = begun[-1].version, agent.spec.settings
+    version = begun[-1].version
     own = [episode for episode in begun if episode.version == version]
     returns = [episode.total_reward for episode in own if episode.ending in (Ending.TERMINATED, Ending.TRUNCATED)]
     trained = [episode.trained_steps for episode in own]
     episodes = [_as_played(index, episode) for index, episode in enumerate(own)]
-    clipped, entropy = settings.get("clip_rewards", False), settings.get("entropy_coefficient", 0)
     return Streamed(
         version=version,
         trained_steps=(min(trained), max(trained)),
@@ -42,9 +41,7 @@ def judge(agent: Agent, recent: Sequence[RecentEpisode]) -> Streamed | None:
         other_episodes=len(begun) - len(own),
         returns=returns,
         mean_return=statistics.fmean(returns) if returns else None,
-        bias=measure(
-            episodes, settings["gamma"], clipped, entropy=entropy, of_states=values_states(agent.spec.algorithm)
-        ),
+        bias=measure_agent(episodes, agent.spec),
     )
 
 

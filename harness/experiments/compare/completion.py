@@ -4,12 +4,12 @@ import contextlib
 from collections.abc import Callable
 from pathlib import Path
 
+from agentd.common.machine import cores
 from agentd.common.terminal import number, say
 from harness.envs.seeding import unseeded_note
 from harness.experiments.compare import cluster, local, planning, records
 from harness.experiments.compare.design import Design
 from harness.experiments.compare.job import UNSEEDED, Job
-from harness.running.processes import cores
 
 Counting = Callable[[str, int], contextlib.AbstractContextManager[Callable[[], None]]]
 
@@ -23,8 +23,9 @@ def complete(
         cluster.check(ray, device)
     comparison = planning.plan(design, device, runs_here=ray is None)
     sources = {cell.env: planning.sources_of(cell.setup.task) for cell in comparison.cells}
+    plugins = planning.plugin_sources()
     jobs = [
-        Job(cell, seed, sources[cell.env])
+        Job(cell, seed, sources[cell.env], plugins)
         for cell, seed in comparison.runs
         if (result := records.result_in(folder / cell.place(seed))) is None or result.error
     ]

@@ -3,11 +3,12 @@
 import os
 import tempfile
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from agentd.common import plugins
 from agentd.common.environments.failures import NotMade
 from agentd.common.terminal import open_host
 from agentd_client import AgentError, Host
@@ -32,6 +33,7 @@ class Job:
     seed: int
     sources: dict[str, str]
     """The files of its environment and wrappers, as `sources_of` gives them."""
+    plugins: dict[str, str | None] = field(default_factory=dict)
 
 
 def run(job: Job, scratch: Path | None = None) -> Made:
@@ -41,6 +43,7 @@ def run(job: Job, scratch: Path | None = None) -> Made:
     with tempfile.TemporaryDirectory(dir=scratch) as temporary, threadpool_limits(1):
         folder = Path(temporary)
         try:
+            _bring_plugins(job, folder)
             with open_host(None, folder / "store", job.cell.setup.device) as host:
                 made = _train_and_score(job, host, folder)
         except NotMade as error:
@@ -84,6 +87,23 @@ def _train_and_score(job: Job, host: Host, folder: Path) -> Made:
     return made if outcome.repeatable else made | {UNSEEDED: b""}
 
 
+def _bring_plugins(job: Job, folder: Path) -> None:
+    """As for `_task`. The host that is opened next loads them."""
+    names = []
+    for name, text in job.plugins.items():
+        path = Path(name).expanduser()
+        is_here = text is None or (path.is_file() and path.read_bytes().decode("latin-1") == text)
+        names.append(name if is_here else str(_copy(path, text or "", folder)))
+    os.environ[plugins.VARIABLE] = os.pathsep.join(names)
+
+
+def _copy(path: Path, text: str, folder: Path) -> Path:
+    """Neighbours stay together, and files of one name stay apart."""
+    copy = files.make_folder(folder / files.digest(str(path.parent))) / path.name
+    copy.write_bytes(text.encode("latin-1"))
+    return copy
+
+
 def _task(job: Job, folder: Path) -> Task:
     """Where one of its files is missing, or has changed since the start, a copy takes its place."""
     task = job.cell.setup.task
@@ -92,10 +112,6 @@ def _task(job: Job, folder: Path) -> Task:
     def copied(name: str) -> str:
         if name not in job.sources or here.get(name) == job.sources[name]:
             return name
-        # Neighbours stay together, and files of one name stay apart.
-        path = file_in(name)
-        copy = files.make_folder(folder / files.digest(str(path.parent))) / path.name
-        copy.write_bytes(job.sources[name].encode("latin-1"))
-        return f"{copy}:{name.partition('.py:')[2]}"
+        return f"{_copy(file_in(name), job.sources[name], folder)}:{name.partition('.py:')[2]}"
 
     return replace(task, name=copied(task.name), wrappers=tuple(map(copied, task.wrappers)))

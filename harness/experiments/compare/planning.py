@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from agentd.common import plugins
 from agentd.common.terminal import open_host
 from agentd_client import Host, InvalidInput, LimitExceeded, limits
 from harness.envs.task import Task
@@ -43,6 +44,12 @@ def sources_of(task: Task) -> dict[str, str]:
     """The text, byte for byte, of each file.py that makes or wraps the environment, by what names it."""
     paths = {name: file_in(name) for name in (task.name, *task.wrappers) if ".py:" in name}
     return {name: path.read_bytes().decode("latin-1") for name, path in paths.items() if path.is_file()}
+
+
+def plugin_sources() -> dict[str, str | None]:
+    """The same for each plug-in, or None for a module."""
+    paths = {name: Path(name).expanduser() for name in plugins.sources()}
+    return {name: path.read_bytes().decode("latin-1") if name.endswith(".py") else None for name, path in paths.items()}
 
 
 def file_in(name: str) -> Path:
@@ -97,10 +104,12 @@ def _cells(design: Design, entry: EnvEntry, variants: Sequence[_Variant], device
             except (InvalidInput, LimitExceeded) as error:
                 raise type(error)(f"{variant.label} on {task.name}: {error}") from None
             host.delete("trial")
+            # So that runs of an earlier form of a plug-in are never taken for this one's.
+            code = [*filter(None, plugin_sources().values())] * plugins.is_used_by(spec.algorithm, spec.settings)
             setup = Setup(
                 env=task.label,
                 env_args=task.recorded,
-                env_digest=content and digest(content),
+                env_digest=digest([content, *code]) if code else content and digest(content),
                 max_steps=task.max_steps,
                 algorithm=spec.algorithm,
                 recipe=spec.recipe,
