@@ -114,9 +114,9 @@ def test_one_bad_row_refuses_the_whole_step(create):
         ({"observation_space": spaces.Text(5)}, InvalidInput, "Text"),
         ({"observation_space": spaces.Dict({"a": spaces.Sequence(TWO)})}, InvalidInput, "Sequence"),
         ({"observation_space": spaces.Discrete(2**40)}, LimitExceeded, "GB"),
-        ({"action_space": spaces.Tuple([TWO])}, InvalidInput, "Tuple"),
+        ({"action_space": spaces.Tuple([])}, InvalidInput, "Tuple"),
         ({"action_space": LINE}, InvalidInput, "unbounded"),
-        ({"action_space": spaces.MultiDiscrete([100] * 3)}, LimitExceeded, "65,536"),
+        ({"action_space": spaces.MultiDiscrete([30_000] * 3)}, LimitExceeded, "65,536"),
     ],
 )
 def test_a_bad_creation_is_refused_and_stores_nothing(host, name, change, error, words):
