@@ -1,5 +1,6 @@
 """A training run's own files: what it was, in run.json, and its curves, in two CSV files."""
 
+import contextlib
 import platform
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
@@ -10,7 +11,7 @@ from typing import Any
 import filelock
 
 from agentd.common.terminal import say
-from agentd_client import Agent, InvalidInput, Stats
+from agentd_client import Agent, AgentError, InvalidInput, Stats
 from harness import files
 from harness.running import sheets
 from harness.running.training import Checkup, Plan, Watcher
@@ -97,7 +98,7 @@ class Recorder(Watcher):
             return
         if (self.folder / RUN).exists():
             about = read(self.folder).about
-            if not existing or about.model_dump(include=set(Identity.model_fields)) != _identity(existing):
+            if not (existing and _is_of(about, existing)):
                 raise InvalidInput(f"{self.folder} holds another run, of {about.agent}; choose another --out")
         elif taken := [name for name in COLUMNS if (self.folder / name).exists()]:
             raise InvalidInput(f"{self.folder} already has a {taken[0]}; choose another --out")
@@ -109,7 +110,8 @@ class Recorder(Watcher):
             with files.writing(self.folder):
                 for folder in (self.folder.parent, self.folder):
                     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.folder /= f"{agent.name}-{files.digest([identity, agent.spec.labels])}"
+            own = self.folder / f"{agent.name}-{files.digest([identity, agent.spec.labels])}"
+            self.folder = own if own.exists() or not steps else self._begun_before(agent) or own
         if steps >= goal:
             return
         self._lock = files.lock(self.folder)
@@ -136,6 +138,15 @@ class Recorder(Watcher):
             so_far = [row for row in rows if row["steps"] <= steps]
             self._curves[name] = sheets.Log(self.folder / name, COLUMNS[name], so_far)
 
+    def _begun_before(self, agent: Agent) -> Path | None:
+        """The folder that an earlier release named after the settings as they were then."""
+        for path in sorted(self.folder.glob(f"{agent.name}-*/{RUN}")):
+            with contextlib.suppress(AgentError):
+                about = files.read_document(path, About)
+                if _is_of(about, agent) and self._plan.task.name in (stretch.env for stretch in about.stretches):
+                    return path.parent
+        return None
+
     def sampled(self, stats: Stats) -> None:
         self._append(PROGRESS, vars(stats))
 
@@ -145,6 +156,14 @@ class Recorder(Watcher):
     def _append(self, name: str, row: Row) -> None:
         if self.is_writing:
             self._curves[name].append(row)
+
+
+def _is_of(about: About, agent: Agent) -> bool:
+    recorded, now = about.model_dump(include=set(Identity.model_fields)), _identity(agent)
+    if about.settings.keys() != agent.spec.settings.keys():
+        # Another release wrote it, and a migration has changed the settings since.
+        recorded["settings"], now["settings"] = (each["settings"].get("schedule_steps") for each in (recorded, now))
+    return recorded == now
 
 
 def _identity(agent: Agent) -> dict[str, Any]:

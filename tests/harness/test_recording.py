@@ -98,3 +98,21 @@ def test_the_command_keeps_its_run_out_of_the_way_and_a_refusal_writes_nothing(d
     written = json.loads(invoke("report", folder, "--json"))
     assert name in Path(written["page"]).read_text()
     assert {Path(path).suffix for path in written["files"]} == {".html", ".png", ".pdf", ".csv"}
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_run_that_an_earlier_release_began_goes_on_in_its_folder(tmp_path, is_shared):
+    def resume(steps):
+        plan = training.Plan(BANDIT, steps=steps, evaluation_episodes=0)
+        with recording.Recorder(tmp_path / "runs", plan, "embedded", is_shared) as recorder:
+            training.train(host, plan, [recorder], lambda: False)
+        return recorder.folder
+
+    with agentd.embedded(tmp_path / "store") as host:
+        folder = resume(100)
+        about = json.loads((folder / "run.json").read_text())
+        del about["settings"]["averaging"]
+        (folder / "run.json").write_text(json.dumps(about))
+        folder = folder.rename(folder.with_name(f"{about['agent']}-0ld")) if is_shared else folder
+        assert resume(200) == resume(300) == folder
+    assert len(recording.read(folder).about.stretches) == 3
