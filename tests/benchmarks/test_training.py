@@ -28,7 +28,7 @@ def ours(tmp_path):
         def make(task, algorithm, **settings):
             env, settings = Task.named(task).make(), settings | {"learning_starts": WARM_UP}
             spaces = env.observation_space, env.action_space
-            agent = host.create("a", algorithm, *spaces, recipe="paper", settings=settings)
+            agent = host.create(f"a{len(host.agents())}", algorithm, *spaces, recipe="paper", settings=settings)
             steps = loop.learn(agent.lane_stream(1, learn=True), [env], [0], 10**9)
 
             def train(count):
@@ -84,7 +84,8 @@ def dqn(library, policy, task, policy_kwargs, **options):
 
 
 def our_dqn(ours, task, **settings):
-    return ours(task, "adaadqn", exploration_steps=1, final_epsilon=0.1, replay_size=10_000, **settings)
+    common = {"exploration_steps": 1, "final_epsilon": 0.1, "replay_size": 10_000, "precision": "mixed"}
+    return ours(task, "adaadqn", **common | settings)
 
 
 def rmsprop(**options):
@@ -100,6 +101,28 @@ def test_adaadqn_on_pixelcopter(race, ours):
         ),
     }
     race(our_dqn(ours, "pixelcopter"), peers, steps=500)
+
+
+def plain_module(width):
+    layer, relu = torch.nn.Linear, torch.nn.ReLU
+    agentd.register_network(
+        "plain", lambda i, o: torch.nn.Sequential(layer(i, width), relu(), layer(width, width), relu(), layer(width, o))
+    )
+    return "plain"
+
+
+def test_a_users_q_network(race, ours):
+    theirs = dqn(sb3, "MlpPolicy", "pixelcopter", {"net_arch": [64, 64]} | rmsprop(), learning_rate=1e-3)
+    peers = {"Stable-Baselines3 DQN": theirs, "the compiled passes": our_dqn(ours, "pixelcopter")}
+    race(our_dqn(ours, "pixelcopter", network=plain_module(64)), peers, steps=500)
+
+
+@pytest.mark.parametrize("width", [64, 256])
+def test_a_users_actor_and_critics(race, ours, width):
+    noise, layers = NormalActionNoise(np.zeros(3), np.full(3, 0.1)), [width] * 2
+    theirs = peer(sb3.TD3, "MlpPolicy", gym.make("Hopper-v5"), action_noise=noise, policy_kwargs={"net_arch": layers})
+    peers = {"Stable-Baselines3 TD3": theirs, "the compiled passes": ours("hopper", "adaaddpg", hidden=layers)}
+    race(ours("hopper", "adaaddpg", network=plain_module(width)), peers, steps=100)
 
 
 class TorchConvolution(BaseFeaturesExtractor):
