@@ -12,6 +12,7 @@ from agentd.common.help import App
 from agentd.common.terminal import Json, Plugins, Server, Store, open_host, print_json
 from harness.cli import judging, reproduce
 from harness.cli.compare import compare
+from harness.cli.pretrain import pretrain
 from harness.cli.report import report
 from harness.cli.serve import serve_env
 from harness.cli.train import train
@@ -30,6 +31,7 @@ app.command("eval")(judging.evaluate)
 app.command("bias")(judging.measure_bias)
 app.command("watch")(judging.watch)
 app.command()(train)
+app.command()(pretrain)
 app.command()(compare)
 app.command()(report)
 app.command()(serve_env)

@@ -9,10 +9,8 @@ from typing import Any
 from agentd.common.terminal import say
 from agentd_client import Damaged
 from harness import files
+from harness.logs import spreadsheets
 
-_SEPARATORS = ",;\t|"
-# As R, pandas and people write an empty cell.
-_EMPTY = ("", "na", "n/a", "nan")
 # A thousand in some countries, and one in others.
 _GROUPED = re.compile(r"\d{1,3}\.\d{3}")
 
@@ -100,8 +98,7 @@ def _records(lines: list[str], columns: Sequence[str]) -> tuple[str, dict[int, d
 def _header(lines: list[str], columns: Sequence[str]) -> tuple[int, str, list[str]]:
     """The first line that names the first column: its number, its separator and its headings."""
     for number, line in enumerate(lines, 1):
-        separator = max(_SEPARATORS, key=line.count)
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        separator, cells = spreadsheets.split(line)
         header = ["_".join(cell.lower().split()) for cell in cells]
         if columns[0] in header:
             for column in columns:
@@ -114,7 +111,7 @@ def _header(lines: list[str], columns: Sequence[str]) -> tuple[int, str, list[st
 
 
 def _number(text: str, is_count: bool, is_required: bool, has_decimal_commas: bool) -> float | None:
-    if text.lower() in _EMPTY:
+    if text.lower() in spreadsheets.EMPTY:
         if is_required:
             raise ValueError(text)
         return None

@@ -1,0 +1,1 @@
+"""Reading a controller's log as episodes. `reading.read` is the way in."""
