@@ -177,6 +177,10 @@ class Background(Training):
             self._worker.join()
         return not self.active
 
+    def _weights_changed(self) -> None:
+        with self._acting_lock:
+            self._acting, self._snapshot = self._acting.caught_up(self.learner.policy), None
+
     def _stopped(self) -> bool:
         return bool(self.failure) or not self.active
 
@@ -199,8 +203,7 @@ class Background(Training):
             self._drain()
         if times := min(self._due, self.learner.burst):
             self.learner.update(times)
-            with self._acting_lock:
-                self._acting, self._snapshot = self._acting.caught_up(self.learner.policy), None
+            self._weights_changed()
             with self._changed:
                 self._due -= times
                 self._changed.notify_all()

@@ -20,7 +20,7 @@ from agentd.hosting.failures import raises_typed, typed
 from agentd.hosting.journal import Journal
 from agentd.hosting.kinds import kind_of
 from agentd.hosting.resources import Budget, Limits, choose_device
-from agentd.hosting.sessions import EvaluationSession, LearningSession, Session, check_batch
+from agentd.hosting.sessions import EvaluationSession, LearningSession, Session, check_batch, check_log
 from agentd.store import formats, references
 from agentd.store.formats import Checkpoint
 from agentd.store.reading import Unsupported
@@ -181,6 +181,7 @@ class Registry:
         if request.with_estimators and not (request.with_values and request.hold):
             raise InvalidInput("with_estimators needs with_values and hold")
         check_batch(hosted, request.lanes)
+        check_log(hosted, request.log_steps)
         place = object()
         with self._lock:
             if len(self.streams) >= self.limits.streams:
@@ -194,6 +195,16 @@ class Registry:
         except BaseException:
             release()
             raise
+
+    @raises_typed
+    def pretrain(self, name: str, done: int, total: int) -> tuple[int, int]:
+        if done > total:
+            raise InvalidInput(f"{done:,} updates cannot be done of {total:,}")
+        hosted, owner = self._learner(name)[0], object()
+        try:
+            return hosted.begin_learning(owner).pretrain(done, total)
+        finally:
+            hosted.end_learning(owner)
 
     @raises_typed
     def save(self, name: str, score: float | None, prunable: bool) -> int:

@@ -31,6 +31,13 @@ def check_batch(agent: HostedAgent, rows: int) -> None:
         raise LimitExceeded(f"{agent.name} takes at most {agent.most_rows:,} observations or environments at once")
 
 
+def check_log(agent: HostedAgent, steps: int) -> None:
+    replay_size = agent.spec.settings.get("replay_size")
+    if steps > (room := replay_size or limits.TABLE_LOG_STEPS):
+        advice = f"create it with the setting replay_size={steps} or more" if replay_size else "give it in parts"
+        raise LimitExceeded(f"the log has {steps:,} steps, and {agent.name} holds {room:,}; {advice}")
+
+
 def _picked(arrays: Observations, rows: Rows) -> Observations:
     return arrays if len(rows) == len(arrays[0]) else [array.take(rows, 0) for array in arrays]
 
@@ -54,7 +61,7 @@ class Session(ABC):
     def __init__(self, agent: HostedAgent, request: Open, release: Callable[[], None]) -> None:
         """`release` runs once, on `close` or when the session is forgotten."""
         self.agent, self.request = agent, request
-        self._uploading = request.mode is Mode.UPLOAD
+        self._uploading = request.mode in (Mode.UPLOAD, Mode.LOG)
         self._running: set[int] = set()
         self._release = weakref.finalize(self, release)
 
@@ -263,7 +270,11 @@ class LearningSession(Session):
             masks = None if step.masks is None else step.masks[stepped]
             before, after = _picked(before, stepped), _picked(step.observations, stepped)
             transitions = Transitions(before, actions, rewards, after, terminated, masks, trails)
-            training.feed(transitions, Outcomes(ended, returns, has_others), wait=self._uploading, acts_next=acts)
+            outcomes = Outcomes(ended, returns, has_others)
+            if self.request.mode is Mode.LOG:
+                training.keep(transitions, outcomes)
+            else:
+                training.feed(transitions, outcomes, wait=self._uploading, acts_next=acts)
         self._asking_lanes = lanes[asking] if ended else lanes
         return [Question(self, step, training, asking)] if acts else []
 
@@ -283,11 +294,12 @@ class LearningSession(Session):
         if self._uploading:
             # Only here can a row carry on from an earlier one of the same step.
             last_rows: dict[int, int] = {}
+            earlier = np.empty(len(lanes), np.intp)
             for row, lane in enumerate(step.lanes):
-                if lane in last_rows:
-                    for old, new in zip(before, step.observations, strict=True):
-                        old[row] = new[last_rows[lane]]
-                last_rows[lane] = row
+                earlier[row], last_rows[lane] = last_rows.get(lane, -1), row
+            carried = np.flatnonzero(earlier >= 0)
+            for old, new in zip(before, step.observations, strict=True):
+                old[carried] = new[earlier[carried]]
         return before
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable
@@ -24,6 +25,7 @@ Copy = Callable[[Policy], Policy]
 Result = TypeVar("Result")
 
 _COUNTS = "steps", "updates", "episodes", "skipped_updates"
+_PRETRAINING_SECONDS = 0.5
 
 
 class _FairLock:
@@ -110,6 +112,36 @@ class Training(ABC):
         """Since it was loaded."""
         now = self.stats()
         return Counter({count: getattr(now, count) - getattr(self._first, count) for count in _COUNTS})
+
+    def keep(self, transitions: Transitions, outcomes: Outcomes) -> None:
+        """Takes in part of a log, which makes no update due."""
+        self._exclusively(self._keep, transitions, outcomes)
+
+    def pretrain(self, done: int, total: int) -> tuple[int, int]:
+        """Makes a moment's worth of the updates from `done` to `total`. Returns both, as they then stand."""
+        return self._exclusively(self._pretrain, done, total)
+
+    def _keep(self, transitions: Transitions, outcomes: Outcomes) -> None:
+        self._settle()
+        self._count(transitions, outcomes)
+        self.learner.keep(transitions)
+        self._weights_changed()
+
+    def _pretrain(self, done: int, total: int) -> tuple[int, int]:
+        self._settle()
+        if not (usual := self.learner.pretraining_updates()):
+            raise WrongState(f"{self.name} has no log to learn from; give it episodes with at least one step")
+        total, deadline = total or usual, time.monotonic() + _PRETRAINING_SECONDS
+        self._returns.add(Outcomes(0, [], has_others_actions=True))
+        try:
+            while done < total and time.monotonic() < deadline:
+                done += self.learner.pretrain(done, total)
+        finally:
+            self._weights_changed()
+        return done, total
+
+    def _weights_changed(self) -> None:
+        self._snapshot = None
 
     def save(self, write: Callable[[Checkpoint], Result]) -> Result:
         """Hands `write` the live arrays, with the learner held still: a copy would double its memory."""

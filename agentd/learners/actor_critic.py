@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -21,6 +22,11 @@ from agentd.networks.weights import Template, Weights
 from agentd.replay.sampling import Batch
 from agentd.targets import Array, legal
 from agentd_client.layout import Observations
+
+# A pretrained agent is taken to be on a real plant, and explores with this share of the noise.
+_GENTLE_NOISE = 1 / 3
+# Cloning's gradient is many times that of the values, so its weight is this power of the hold.
+_FADE_POWER = 3
 
 
 class ActorCriticLearner(DeepLearner):
@@ -44,13 +50,22 @@ class ActorCriticLearner(DeepLearner):
         self._improve: Callable[[Batch, Turn], Findings] = self._improve_by_autograd
         if self.is_fast:
             self._improve = FastActorCriticUpdate(self, self._actor, self._critics, self._smoothed)
-            return
-        self._judges, self._next_critics = self.judging(networks["critics"]), self.judging(self.targets["critics"])
-        self._next_actor = self.judging(self.targets.get("actor", networks["actor"]))
         if self._is_gaussian:
             logarithm = Weights.zeros(Template(gaussian.LogTemperature, 0), 1, device)
             logarithm.flat.fill_(math.log(settings.temperature))
             self._temperature = self.add_optimiser("temperature", logarithm, settings.learning_rate)
+
+    @cached_property
+    def _judges(self) -> Weights:
+        return self.judging(self.policy.networks["critics"])
+
+    @cached_property
+    def _next_critics(self) -> Weights:
+        return self.judging(self.targets["critics"])
+
+    @cached_property
+    def _next_actor(self) -> Weights:
+        return self.judging(self.targets.get("actor", self.policy.networks["actor"]))
 
     def suits_fast_update(self) -> bool:
         is_plain = self.settings.actor == "deterministic" and not self.policy.codec.is_mixed
@@ -58,14 +73,12 @@ class ActorCriticLearner(DeepLearner):
 
     def explore(self, policy: ActorCriticPolicy, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
         settings, codec, rows = self.settings, policy.codec, len(observations[0])
-        deviation, is_warming_up = (
-            self.scheduled(settings.noise, settings.final_noise),
-            self.steps < settings.learning_starts,
-        )
+        deviation, share = self.scheduled(settings.noise, settings.final_noise), _GENTLE_NOISE if policy.anchor else 1
+        is_warming_up = self.steps < settings.learning_starts and not self.has_head_start
         if is_warming_up:
             controls = self.exploring.uniform(-1, 1, (rows, codec.size))
         else:
-            outputs, noise = policy.run("actor", observations), self.exploring.standard_normal((rows, codec.size))
+            outputs, noise = policy.run("actor", observations), self.exploring.normal(0, share, (rows, codec.size))
             controls = (
                 np.tanh(gaussian.shaken(outputs, noise)[0])
                 if self._is_gaussian
@@ -74,13 +87,14 @@ class ActorCriticLearner(DeepLearner):
         picks = policy.best_picks(observations, controls.clip(-1, 1), masks) if codec.is_mixed else None
         if picks is not None:
             # The noise's deviation serves as the chance of a random choice.
-            wild = self.exploring.random(len(picks)) < (1 if is_warming_up else deviation)
+            wild = self.exploring.random(len(picks)) < (1 if is_warming_up else share * deviation)
             picks = np.where(wild, codec.choices.random(self.exploring, rows, masks), picks)
         return codec.to_environment(controls, picks)
 
-    def update(self, times: int = 1) -> None:
-        self._target_noise[...] = self.scheduled(self.settings.target_noise, self.settings.final_target_noise)
-        super().update(times)
+    def before_updates(self) -> None:
+        # Smoothing must not reach past the actions that have been tried.
+        share = _GENTLE_NOISE * (1 - self.policy.hold) if self.policy.anchor else 1
+        self._target_noise[...] = share * self.scheduled(self.settings.target_noise, self.settings.final_target_noise)
 
     def arrays(self) -> Arrays:
         return {**super().arrays(), **(self._temperature.weights.named("temperature") if self._is_gaussian else {})}
@@ -89,7 +103,7 @@ class ActorCriticLearner(DeepLearner):
         return 0, (self.updates + 1) % self.settings.policy_delay == 0
 
     def learn(self, batch: Batch, turn: Turn) -> Findings:
-        findings = self._improve(batch, turn)
+        findings = (self._improve_by_autograd if turn.is_held else self._improve)(batch, turn)
         if turn.moves_actor:
             for move, (name, slow) in zip(self._target_moves, self.targets.items(), strict=True):
                 move()
@@ -100,7 +114,8 @@ class ActorCriticLearner(DeepLearner):
         features, codec, gain = self.policy.features, self.policy.codec, self.settings.action_gain
         observations, next_observations = features.tensor(batch.observations), features.tensor(batch.next_observations)
         controls, picks = codec.parts(torch.as_tensor(batch.actions))
-        estimates = codec.choices.chosen(self._critics.weights(observations, gain * controls), picks)
+        values = self._critics.weights(observations, gain * controls)
+        estimates = codec.choices.chosen(values, picks)
 
         with torch.no_grad():
             outputs = self._next_actor(next_observations)[0]
@@ -116,16 +131,25 @@ class ActorCriticLearner(DeepLearner):
                 self.array(self._next_critics(next_observations, gain * next_controls) + bonus),
                 lambda: self.array(self._judges(next_observations, gain * next_controls) + bonus),
             )
-        self._critics.minimise(self.td_loss(estimates, targets))
+        self._critics.minimise(
+            self.td_loss(estimates, targets) + self.unsupported_loss(values, estimates, targets, batch, turn)
+        )
 
         if turn.moves_actor:
-            self._improve_actor(batch, observations, controls, self._climbed(estimates.detach()))
+            self._improve_actor(batch, turn, observations, controls, self._climbed(estimates.detach()))
         return findings
 
-    def _improve_actor(self, batch: Batch, observations: Tensor, stored: Tensor, stored_values: Tensor) -> None:
+    def _improve_actor(
+        self, batch: Batch, turn: Turn, observations: Tensor, stored: Tensor, stored_values: Tensor
+    ) -> None:
         settings, codec = self.settings, self.policy.codec
         outputs = self._actor.weights(observations)[0]
-        means = outputs[:, : codec.size]
+        means = anchored = outputs[:, : codec.size]
+        if turn.is_held:
+            # Only this share of the usual gradient reaches the means. Cloning supplies the rest.
+            freedom = 1 - (cloning := torch.as_tensor(self.hold) ** _FADE_POWER)
+            means = means.detach().lerp(means, freedom)
+            outputs = torch.cat([means, outputs[:, codec.size :]], 1)
         if self._is_gaussian:
             controls, log_densities = self._sampled(outputs)
         else:
@@ -138,6 +162,8 @@ class ActorCriticLearner(DeepLearner):
 
         loss = settings.imitation * losses.imitation(means, stored, leads) - values
         loss = loss + settings.saturation_penalty * losses.saturation(means)
+        if turn.is_held:
+            loss = loss + cloning * losses.weighted_cloning(anchored, stored, (stored_values - values).detach())
         if self._is_gaussian:
             logarithm = self._temperature.weights(observations)[0]
             loss = loss + logarithm.detach().exp() * log_densities

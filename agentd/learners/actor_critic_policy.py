@@ -41,7 +41,8 @@ class ActorCriticPolicy(DeepPolicy):
     ) -> np.ndarray | None:
         if not self.codec.is_mixed:
             return None
-        return self.codec.choices.greedy(self.run("critics", observations, self.settings.action_gain * controls), masks)
+        values = self.run("critics", observations, self.settings.action_gain * controls)
+        return self.codec.choices.greedy(values, self.allowed(observations, masks))
 
     def values(self, observations: Observations, actions: np.ndarray) -> np.ndarray:
         return self.appraise(observations, actions, None).values

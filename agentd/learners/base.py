@@ -104,6 +104,18 @@ class Learner(ABC):
         """Raises Diverged when values have exploded."""
 
     @abstractmethod
+    def keep(self, transitions: Transitions) -> None:
+        """Takes in part of a log, for `pretrain`."""
+
+    @abstractmethod
+    def pretraining_updates(self) -> int:
+        """How many suit what it has kept; 0 if that is nothing."""
+
+    @abstractmethod
+    def pretrain(self, done: int, total: int) -> int:
+        """Makes the next few of `total` updates that stay near the kept actions, and returns how many."""
+
+    @abstractmethod
     def diagnostics(self) -> dict[str, float]:
         """`mean_q`, `optimistic_share`, `choice_run_length` and `value_bound`, where they are known."""
 

@@ -10,10 +10,12 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from agentd.algorithms.blueprints import Blueprint
 from agentd.algorithms.rules import NextValues
 from agentd.kernels import HOST, kernels_for
+from agentd.learners.anchors import Anchor, supported
 from agentd.learners.base import Arrays, Learner, Saved, copy_into
 from agentd.learners.deep_policy import DeepPolicy, assembly_for
 from agentd.learners.diagnostics import widen_value_bound, with_run_length
@@ -40,6 +42,9 @@ _SCALE_SLACK, _MOST_GROWTH = 1.3, 100
 # AdaEQ checks this many of the newest steps' estimates, against returns of up to this many rewards.
 _ERROR_PERIOD, _ERROR_ROWS, _ERROR_WINDOW, _ERROR_HORIZON = 250, 128, 5_000, 500
 _EXPLODED = 1e6  # times the largest reward seen
+# Pretraining makes this many updates for each unit of the root of the log's steps, and copies its targets this often.
+_FEWEST_UPDATES, _UPDATES_PER_ROOT, _COPIES, _SHORTEST_PERIOD = 1_000, 50, 250, 10
+_UNSUPPORTED_WEIGHT = 0.1
 
 
 class DeepLearner(Learner):
@@ -68,6 +73,8 @@ class DeepLearner(Learner):
         self._set_units()
         self.subset = self.settings.subset
         self._recent: dict[str, float] = {}
+        self.hold = self.kernels.zeros((1,), np.float32)
+        """The policy's, where updates can read it."""
 
     @classmethod
     def _replay_shape(cls, blueprint: Blueprint) -> ReplayShape:
@@ -126,8 +133,18 @@ class DeepLearner(Learner):
         """As the kernels and the target rules take it."""
         return self.kernels.view(tensor.detach())
 
+    @property
+    def own_steps(self) -> float:
+        """Schedules start afresh after a log."""
+        return max(0, self.steps - anchor.ended_at) if (anchor := self.policy.anchor) else self.steps
+
+    @property
+    def has_head_start(self) -> bool:
+        """Pretrained or imported, it knows better than to act at random."""
+        return bool(self.policy.anchor) or (self.steps > self.replay.added and self.updates > 0)
+
     def scheduled(self, first: float, last: float) -> float:
-        return first + (last - first) * min(1.0, self.steps / self.settings.schedule_steps)
+        return first + (last - first) * min(1.0, self.own_steps / self.settings.schedule_steps)
 
     def observe(self, transitions: Transitions) -> int:
         replay, settings, due_before = self.replay, self.settings, self._updates_earned()
@@ -137,25 +154,102 @@ class DeepLearner(Learner):
         self.steps += len(transitions.rewards)
         self._rewards.note(list(map(abs, transitions.rewards.tolist())))
         widen_value_bound(self._recent, self._rewards.largest, settings.gamma)
-        fresh = replay.added - self._normalised_through
+        if anchor := self.policy.anchor:
+            self.policy.anchor = anchor.at(self.steps)
         # A first block is taken early if need be, but not so small that an outlier could hide in it.
         first_needed = not self._normalised_through and replay.added >= max(settings.learning_starts, 8)
-        if self.policy.features.encoding.has_statistics and (fresh >= _STATISTICS_BLOCK or first_needed):
-            self.policy.features.learn(replay.newest_observations(fresh))
-            self._normalised_through = replay.added
+        if first_needed or replay.added - self._normalised_through >= _STATISTICS_BLOCK:
+            self._learn_statistics()
         return self._updates_earned() - due_before
 
+    def _learn_statistics(self) -> None:
+        if self.policy.features.encoding.has_statistics:
+            self.policy.features.learn(self.replay.newest_observations(self.replay.added - self._normalised_through))
+            self._normalised_through = self.replay.added
+
+    def keep(self, transitions: Transitions) -> None:
+        self.observe(transitions)
+
+    def pretraining_updates(self) -> int:
+        rows = len(self.replay)
+        return rows and max(_FEWEST_UPDATES, round(_UPDATES_PER_ROOT * math.sqrt(rows)))
+
+    def pretrain(self, done: int, total: int) -> int:
+        if not self._normalised_through:
+            self._learn_statistics()
+        self.policy.anchor = Anchor(len(self.replay), self.steps)
+        if behaviour := self.policy.add_behaviour():
+            behaviour.initialise(self.sampling)
+            self._prepare_behaviour()
+        # A value reaches only a few steps further with each copy, and these updates are few beside a run's.
+        period = max(_SHORTEST_PERIOD, total // _COPIES)
+        times = min(total - done, period - done % period, max(self.burst, _DIAGNOSTICS_PERIOD))
+        self._update(times, rate_share=1 - done / total)
+        if (done + times) % period == 0:
+            self.renew_targets()
+        return times
+
+    def renew_targets(self) -> None:
+        for name, weights in self.targets.items():
+            weights.copy_from(self.policy.networks[name])
+
+    def _prepare_behaviour(self) -> None:
+        if behaviour := self.policy.networks.get("behaviour"):
+            self._behaviour = self.add_optimiser("behaviour", behaviour, self.settings.learning_rate)
+
+    def _learn_held(self, batch: Batch, turn: Turn) -> Findings:
+        """Clones the stored discrete choices. To the rule, those that the clone seldom makes are then illegal."""
+        if "behaviour" not in self.policy.networks:
+            return self.learn(batch, turn)
+        features, choices, codec = self.policy.features, self.policy.choices, self.policy.codec
+        actions = torch.as_tensor(batch.actions)
+        picks = (codec.parts(actions)[1] if isinstance(codec, Controls) else actions).long().reshape(-1)
+        logits = self._behaviour.weights(features.tensor(batch.observations))[0]
+        with torch.no_grad():
+            next_logits = self._behaviour.weights(features.tensor(batch.next_observations))[0]
+        held = batch._replace(
+            illegal=~supported(choices, self.array(logits), batch.illegal, self.hold),
+            next_illegal=~supported(choices, self.array(next_logits), batch.next_illegal, self.hold),
+        )
+        self._behaviour.minimise(functional.cross_entropy(choices.split(logits), picks))
+        return self.learn(held, turn)
+
+    def unsupported_loss(self, values: Tensor, estimates: Tensor, targets: Array, batch: Batch, turn: Turn) -> Array:
+        """Nothing teaches the values of unsupported choices. This keeps them a little below the best supported one,
+        ready for when they are allowed. `values` is [members, batch, choices].
+        """
+        if not turn.is_held or "behaviour" not in self.policy.networks:
+            return 0
+        unsupported = torch.as_tensor(batch.illegal)
+        with torch.no_grad():
+            margin = (estimates - torch.as_tensor(targets)).abs().mean()
+            wanted = self.policy.choices.best(legal(values, unsupported))[..., None] - margin
+        errors = torch.where(unsupported, values - wanted, 0)
+        return _UNSUPPORTED_WEIGHT * torch.as_tensor(self.hold)[0] * errors.square().mean((1, 2)).sum()
+
     def _updates_earned(self) -> int:
-        steps = max(0, self.replay.added - self.settings.learning_starts)
+        start = self.settings.batch_size if self.policy.anchor else self.settings.learning_starts
+        steps = max(0, self.replay.added - start)
         return math.floor(steps * self.settings.updates_per_step + 1e-6)
 
-    @np.errstate(over="ignore", invalid="ignore")  # values that explode are caught and named
     def update(self, times: int = 1) -> None:
-        settings = self.settings
+        settings, anchor = self.settings, self.policy.anchor
         # An imported agent's replay starts empty, and at its full rate it would unlearn all that the replay lacks.
-        refilled = min(1.0, self.replay.added / min(self.steps, settings.replay_size))
-        self._rate_share[...] = self.scheduled(1.0, settings.final_rate_fraction) * refilled**2
-        if not settings.reward_scale and self._rewards.needs_fit(self.replay):
+        refilled = min(
+            1.0, self.replay.added / min(anchor.logged_steps if anchor else self.steps, settings.replay_size)
+        )
+        self._update(times, self.scheduled(1.0, settings.final_rate_fraction) * refilled**2)
+
+    def before_updates(self) -> None:
+        """For what a CUDA graph reads from arrays."""
+
+    @np.errstate(over="ignore", invalid="ignore")  # values that explode are caught and named
+    def _update(self, times: int, rate_share: float) -> None:
+        self._rate_share[...] = rate_share
+        if self.policy.anchor:
+            self.hold[...] = self.policy.hold
+        self.before_updates()
+        if not self.settings.reward_scale and self._rewards.needs_fit(self.replay):
             self._fit_reward_scale()
         for done in range(0, times, self.burst):
             self._run_burst(min(self.burst, times - done))
@@ -187,14 +281,15 @@ class DeepLearner(Learner):
 
     def _run_burst(self, times: int) -> None:
         settings, before, takes_turns = self.settings, self.updates, self.rule.takes_turns
+        is_held = self.policy.hold > 0
         with (
             self.launcher.bursting(),
-            nullcontext() if self.is_fast else own_modes(self.kernels.device, gradients=True),
+            nullcontext() if self.is_fast and not is_held else own_modes(self.kernels.device, gradients=True),
         ):
             for _ in range(times):
                 is_optimistic = takes_turns and optimistic_turn(self.updates, settings.m, settings.n)
-                turn = Turn(*self.next_part(), is_optimistic, self.subset, self.replay.has_masks)
-                findings = self.launcher.run(self.learn, turn)
+                turn = Turn(*self.next_part(), is_optimistic, self.subset, self.replay.has_masks, is_held)
+                findings = self.launcher.run(self._learn_held if is_held else self.learn, turn)
                 self.updates += 1
                 self.after_update()
         self.policy.changed()
@@ -291,5 +386,5 @@ class DeepLearner(Learner):
         self.policy.load(policy_arrays)
         self.steps, self.updates = steps, updates
         self._set_units()
-        for name, weights in self.targets.items():
-            weights.copy_from(self.policy.networks[name])
+        self._prepare_behaviour()
+        self.renew_targets()

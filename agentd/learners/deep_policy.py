@@ -11,7 +11,8 @@ from torch import Tensor
 
 from agentd.algorithms.blueprints import Blueprint
 from agentd.kernels import kernels_for
-from agentd.learners.base import Arrays, Policy, Saved
+from agentd.learners.anchors import Anchor, supported
+from agentd.learners.base import Arrays, Policy, Saved, copy_into
 from agentd.networks import fast
 from agentd.networks.assembly import Assembly
 from agentd.networks.encoding import Encoding
@@ -54,10 +55,13 @@ class DeepPolicy(Policy):
     """Makes `codec` from the action space."""
     estimator: ClassVar[str]
     """The name of the network whose outputs are values."""
+    anchor: Anchor | None = None
+    """Only a pretrained policy has one."""
 
     def __init__(self, blueprint: Blueprint, device: torch.device) -> None:
         self.settings = settings = blueprint.settings
-        encoding = assembly_for(blueprint).encoding
+        self._assembly, self._device = assembly_for(blueprint), device
+        encoding = self._assembly.encoding
         self._reward_scale = np.array(settings.reward_scale or 1.0)
         self.alternates = blueprint.rule.pessimistic is not None
         self.features = Features(encoding, settings.normalise_observations, settings.quiet_events, kernels_for(device))
@@ -93,6 +97,26 @@ class DeepPolicy(Policy):
     def reward_scale(self, scale: float) -> None:
         # Replaced and never changed, so snapshots share it.
         self._reward_scale = np.array(scale)
+
+    @property
+    def hold(self) -> float:
+        return self.anchor.hold if self.anchor else 0.0
+
+    def add_behaviour(self) -> Weights | None:
+        """Adds a blank network for how likely each discrete choice was in a log, if one is needed and missing."""
+        if self.choices.count == 1 or "behaviour" in self.networks:
+            return None
+        weights = Weights.zeros(self._assembly.template(self.choices.count), 1, self._device)
+        self.networks = self.networks | {"behaviour": weights}
+        return weights
+
+    def allowed(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray | None:
+        """The masks, less the choices that a log does not support while it holds."""
+        if not self.hold or "behaviour" not in self.networks:
+            return masks
+        return supported(
+            self.choices, self.run("behaviour", observations), None if masks is None else ~masks, self.hold
+        )
 
     def run(self, name: str, observations: Observations, extra: np.ndarray | None = None) -> np.ndarray:
         """One network's outputs, [rows, outputs], averaged over its members."""
@@ -149,7 +173,9 @@ class DeepPolicy(Policy):
         return twin
 
     def caught_up(self, live: Self) -> Self:
-        self.features, self._reward_scale = live.features.clone(), live._reward_scale
+        if self.networks.keys() != live.networks.keys():
+            return live.snapshot()
+        self.features, self._reward_scale, self.anchor = live.features.clone(), live._reward_scale, live.anchor
         for name, weights in self.networks.items():
             weights.copy_from(live.networks[name])
         return self
@@ -163,9 +189,13 @@ class DeepPolicy(Policy):
         arrays: dict[str, np.ndarray | Tensor] = {**self.features.named(), "reward_scale": self._reward_scale}
         for name, weights in self.networks.items():
             arrays |= weights.named(name)
-        return arrays
+        return arrays | ({"anchor": np.array(self.anchor, np.float64)} if self.anchor else {})
 
     def load(self, saved: Saved) -> None:
+        if "anchor" in saved:
+            copy_into({"anchor": (numbers := np.zeros(len(Anchor._fields)))}, saved)
+            self.anchor = Anchor.read(numbers.tolist())
+            self.add_behaviour()
         super().load(saved)
         self.features.refresh()
         self.changed()

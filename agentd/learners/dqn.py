@@ -1,5 +1,6 @@
 """The DQN family: Q networks over discrete actions, and target networks copied from them."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,12 @@ from agentd.learners.fast.dqn import FastDqnUpdate
 from agentd.learners.fast.slopes import SLOPES
 from agentd.learners.q_policy import QPolicy
 from agentd.learners.turns import Findings, Turn
+from agentd.networks.weights import Weights
 from agentd.replay.sampling import Batch
 from agentd.targets import legal
 from agentd_client.layout import Observations
+
+_GENTLE_EPSILON = 0.1
 
 
 class DqnLearner(DeepLearner):
@@ -34,9 +38,15 @@ class DqnLearner(DeepLearner):
             self.add_optimiser(f"q{index or ''}", online.member(index), rate) for index in range(online.members)
         ]
         self._improve = FastDqnUpdate(self, self._members) if self.is_fast else self._improve_by_autograd
-        if not self.is_fast:
-            self._next_online, self._next_target = self.judging(online), self.judging(self.targets["q"])
         self._share_target()
+
+    @cached_property
+    def _next_online(self) -> Weights:
+        return self.judging(self._online)
+
+    @cached_property
+    def _next_target(self) -> Weights:
+        return self.judging(self.targets["q"])
 
     @classmethod
     def memory(cls, blueprint: Blueprint) -> tuple[int, int]:
@@ -59,14 +69,15 @@ class DqnLearner(DeepLearner):
         super().restore(arrays, values)
         self._share_target()
 
-    def adopt(self, policy_arrays: Saved, steps: int, updates: int) -> None:
-        super().adopt(policy_arrays, steps, updates)
+    def renew_targets(self) -> None:
+        super().renew_targets()
         self._share_target()
 
     def explore(self, policy: QPolicy, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
         settings, rows = self.settings, len(observations[0])
-        progress = min(1.0, max(0, self.steps - settings.learning_starts) / settings.exploration_steps)
-        epsilon = 1 + (settings.final_epsilon - 1) * progress
+        progress = min(1.0, max(0, self.own_steps - settings.learning_starts) / settings.exploration_steps)
+        first = max(_GENTLE_EPSILON, settings.final_epsilon) if self.has_head_start else 1
+        epsilon = first + (settings.final_epsilon - first) * progress
         greedy = self.exploring.random(rows * policy.codec.branches) >= epsilon
         if (greedy_picks := np.count_nonzero(greedy)) == len(greedy):
             return policy.act(observations, masks)
@@ -79,7 +90,7 @@ class DqnLearner(DeepLearner):
         return int(self.sampling.integers(len(self._members))) if len(self._members) > 1 else 0, False
 
     def learn(self, batch: Batch, turn: Turn) -> Findings:
-        return self._improve(batch, turn)
+        return (self._improve_by_autograd if turn.is_held else self._improve)(batch, turn)
 
     def _improve_by_autograd(self, batch: Batch, turn: Turn) -> Findings:
         member, features, choices = self._members[turn.member], self.policy.features, self.policy.codec
@@ -97,10 +108,11 @@ class DqnLearner(DeepLearner):
             )
         if regrets := self.replay.regrets:
             regrets.revise(batch.rows, choices.best(legal(self.array(values[0]), batch.illegal)) - findings.estimates)
-        member.minimise(self.td_loss(estimates, targets))
+        member.minimise(
+            self.td_loss(estimates, targets) + self.unsupported_loss(values, estimates, targets, batch, turn)
+        )
         return findings
 
     def after_update(self) -> None:
         if self.updates % self.settings.target_period == 0:
-            self.targets["q"].copy_from(self._online)
-            self._share_target()
+            self.renew_targets()

@@ -32,7 +32,7 @@ class QPolicy(DeepPolicy):
         return self.codec.to_environment(stored.astype(np.int64).ravel())
 
     def greedy(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
-        return self.codec.greedy(self.run("q", observations), masks)
+        return self.codec.greedy(self.run("q", observations), self.allowed(observations, masks))
 
     def act(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
         return self.codec.to_environment(self.greedy(observations, masks))
@@ -47,7 +47,7 @@ class QPolicy(DeepPolicy):
         values = averaged(members) / scale
         if self.target is None:
             return Appraisal(values, numbered("network", members / scale))
-        target = self.run_each(self.target, observations) / scale
+        target, masks = self.run_each(self.target, observations) / scale, self.allowed(observations, masks)
         pessimistic, optimistic = codec.chosen(target, picks)[0], codec.best(legal_only(target[0], masks))
         return Appraisal(values, {"online network": values, "target network": pessimistic}, optimistic - pessimistic)
 

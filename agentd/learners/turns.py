@@ -15,6 +15,8 @@ class Turn(NamedTuple):
     """Under fixed alternation."""
     subset: int
     has_masks: bool
+    is_held: bool = False
+    """Near the actions of a log."""
 
 
 class Findings(NamedTuple):

@@ -1,5 +1,6 @@
 """Actions between the environment's units and a network's outputs."""
 
+import itertools
 import math
 
 import numpy as np
@@ -78,6 +79,13 @@ class Choices:
     def best(self, values: Array) -> Array:
         """`max_a Q(s, a)`, from [..., rows, count]."""
         return self.join(library(values).amax(self.split(values), -1))
+
+    def shortfalls(self, values: Array) -> Array:
+        """How far each of [rows, count] is below the best of its branch."""
+        module = library(values)
+        edges = np.cumsum([0, *self._counts]).tolist() if self.branches > 1 else [0, self.count]
+        branches = [values[:, start:end] for start, end in itertools.pairwise(edges)]
+        return module.concatenate([module.amax(branch, -1)[:, None] - branch for branch in branches], 1)
 
     def greedy(self, values: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
         return self.split(legal_only(values, masks)).argmax(1)

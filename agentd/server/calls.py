@@ -78,6 +78,10 @@ class Calls:
         values = answerer.values(agent.layout, observations, actions)
         return pb.ValuesResponse(values=tensors.encode(values, plain=is_plain(request.observations)))
 
+    def Pretrain(self, request: pb.PretrainRequest) -> pb.PretrainResponse:
+        done, total = self._registry.pretrain(request.name, request.done, request.total)
+        return pb.PretrainResponse(done=done, total=total)
+
     def Save(self, request: pb.SaveRequest) -> pb.SaveResponse:
         score = request.score if request.HasField("score") else None
         return pb.SaveResponse(version=self._registry.save(request.name, score, request.prunable))

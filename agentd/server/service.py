@@ -105,9 +105,8 @@ class Service:
             raise InvalidInput(f"unknown mode {opening.mode}")
         mode = Mode(opening.mode or Mode.EVALUATE)
         self._tokens.check(context.invocation_metadata(), writes=mode is not Mode.EVALUATE)
-        wanted = Open(
-            opening.agent, mode, opening.lanes or 1, opening.with_values, opening.hold, opening.with_estimators
-        )
+        options = opening.with_values, opening.hold, opening.with_estimators, opening.log_steps
+        wanted = Open(opening.agent, mode, opening.lanes or 1, *options)
         return await self._in_thread(mode.name, opening.agent, partial(self._registry.open, wanted))
 
     async def _answer_steps(self, session: Session, context: grpc.aio.ServicerContext) -> None:

@@ -9,11 +9,13 @@ from torch import Tensor, nn
 
 from agentd.interop.onnx.tracing import Port, export
 from agentd.interop.sb3.policies import StateValuePolicy
+from agentd.learners.anchors import supported
 from agentd.learners.base import Policy
 from agentd.learners.deep_policy import DeepPolicy
 from agentd.learners.tabular.learner import TablePolicy
 from agentd.networks.heads import Choices
 from agentd.networks.weights import Weights
+from agentd.targets import legal
 from agentd_client.layout import FLOAT32_MAX, ActionLayout, Layout, Part
 
 
@@ -80,7 +82,9 @@ class _Table(nn.Module):
         self._parts, self._actions = observations.parts, actions
         self._values = torch.from_numpy(policy.table.clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32))
         # Chosen before rounding to float32, which could make ties.
-        self._picks = torch.from_numpy(policy.codec.greedy(policy.table, None).reshape(len(policy.table), -1))
+        self._picks = torch.from_numpy(
+            policy.codec.greedy(policy.table, policy.allowed(slice(None), None)).reshape(len(policy.table), -1)
+        )
 
     def forward(self, *observations: Tensor) -> tuple[Tensor, ...]:
         """States are numbered row-major, over every element of every part."""
@@ -114,6 +118,9 @@ class _Networks(nn.Module):
             extra = None if controls is None else policy.settings.action_gain * controls
             scores = self._run(policy.estimator, features, extra)
             reported = scores / self._reward_scale
+            if policy.hold:
+                is_allowed = supported(policy.choices, self._run("behaviour", features), None, policy.hold)
+                scores = legal(scores, ~is_allowed)
         branches = scores.split(actions.discrete.counts.ravel().tolist(), 1) if actions.is_branched else [scores]
         picks = torch.stack([branch.argmax(1) for branch in branches], 1)
         return *_Decision(picks, controls).parts(actions), reported

@@ -13,6 +13,7 @@ from agentd.learners.base import Appraisal, Arrays, Learner, Policy, Saved, copy
 from agentd.learners.diagnostics import widen_value_bound, with_run_length
 from agentd.learners.tabular import steps
 from agentd.learners.tabular.averages import Averages
+from agentd.learners.tabular.logs import Columns, Log
 from agentd.learners.tabular.steps import Method, Tables
 from agentd.networks.heads import Choices, legal_only
 from agentd.replay.transitions import Transitions
@@ -50,10 +51,19 @@ class TablePolicy(Policy):
         self.cost = self.codec.count
         self.alternates, self._count = blueprint.rule.pessimistic is not None, blueprint.members
         self.members: np.ndarray | None = None  # [states, members, actions], where there are several
+        self.is_pretrained = False
+
+    def allowed(self, states: Any, masks: np.ndarray | None) -> np.ndarray | None:
+        """The masks. Once pretrained, less the actions that were never tried, unless that would leave none."""
+        if not self.is_pretrained:
+            return masks
+        tried = self.evidence[states, :, 0] > 0
+        legal = np.ones_like(tried) if masks is None else masks
+        return legal & (tried | ~(legal & tried).any(-1, keepdims=True))
 
     def act(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
-        values = self.table[self.states.number(observations)]
-        return self.codec.to_environment(legal_only(values, masks).argmax(1))
+        states = self.states.number(observations)
+        return self.codec.to_environment(legal_only(self.table[states], self.allowed(states, masks)).argmax(1))
 
     def values(self, observations: Observations, actions: np.ndarray) -> np.ndarray:
         return _float32(self.table[self.states.number(observations), self.codec.from_environment(actions)])
@@ -63,9 +73,10 @@ class TablePolicy(Policy):
         values = self.values(observations, actions)
         if self.members is None:
             return Appraisal(values)
-        tables, gaps = self.members[self.states.number(observations)].swapaxes(0, 1), None
+        states = self.states.number(observations)
+        tables, gaps = self.members[states].swapaxes(0, 1), None
         if self.alternates:
-            best = legal_only(tables, masks).argmax(2, keepdims=True)
+            best = legal_only(tables, self.allowed(states, masks)).argmax(2, keepdims=True)
             gaps = _float32(np.take_along_axis(tables - tables[::-1], best, 2).mean((0, 2)))
         own = tables[:, np.arange(len(actions)), self.codec.from_environment(actions)]
         return Appraisal(values, numbered("table", _float32(own)), gaps)
@@ -76,14 +87,15 @@ class TablePolicy(Policy):
         return twin
 
     def arrays(self) -> Arrays:
-        return {"q": self.table, "evidence": self.evidence} | (
-            {} if self.members is None else {"members": self.members}
-        )
+        members = {} if self.members is None else {"members": self.members}
+        mark = {"pretrained": np.ones(1)} if self.is_pretrained else {}
+        return {"q": self.table, "evidence": self.evidence, **members, **mark}
 
     def load(self, saved: Saved) -> None:
         """A version need not hold the separate tables."""
         states, actions = self.table.shape
         self.members = np.zeros((states, self._count, actions)) if self._count > 1 and "members" in saved else None
+        self.is_pretrained = "pretrained" in saved
         super().load(saved)
 
 
@@ -109,6 +121,8 @@ class TabularLearner(Learner):
         self._recent: dict[str, float] = {}
         self._last_choice: bool | None = None
         self._announced = False
+        self._log = Log()
+        self._explore_gently(False)
         # So that no client's step waits for the compiler.
         scratch = Tables.fresh(1, blueprint.members, 1, blueprint.settings, 0)
         averages = Averages.fresh(1, blueprint.members, 1, blueprint.settings)
@@ -129,25 +143,44 @@ class TabularLearner(Learner):
         for row, state in enumerate(policy.states.number(observations).tolist()):
             legal = np.arange(policy.codec.count) if masks is None else np.flatnonzero(masks[row])
             values = policy.table[state, legal]
+            if policy.is_pretrained:
+                values = legal_only(policy.table[state], policy.allowed(state, masks if masks is None else masks[row]))[
+                    legal
+                ]
             # Of equally good actions, one that is untried, or that keeps the episode going, may find the most.
             preferences = self.averages.horizons[state, legal] if self.averages else values
-            choices.append(legal[steps.choose(self.tables, self._method, state, values, preferences)])
+            choices.append(legal[steps.choose(self.tables, self._exploring, state, values, preferences)])
         return policy.codec.to_environment(np.array(choices))
 
     def observe(self, transitions: Transitions) -> int:
-        tables, number, masks = self.tables, self.policy.states.number, transitions.next_masks
-        columns = (
+        self._learn(self._numbered(transitions), transitions.next_masks)
+        self.steps += len(transitions.rewards)
+        # Hosting takes a new snapshot after each `update`, so one is due for all that has changed.
+        due, self._announced = not self._announced, True
+        return int(due)
+
+    def _numbered(self, transitions: Transitions) -> Columns:
+        number = self.policy.states.number
+        return (
             number(transitions.observations),
             self.policy.codec.from_environment(transitions.actions),
             transitions.rewards.astype(np.float64),
             number(transitions.next_observations),
             transitions.terminated,
         )
+
+    def _learn(self, columns: Columns, masks: np.ndarray | None) -> None:
+        tables, policy = self.tables, self.policy
         for row, transition in enumerate(zip(*(column.tolist() for column in columns), strict=True)):
             state, action, reward, next_state, terminated = transition
-            ahead = [tables.values[next_state], tables.previous[next_state]]
-            if masks is not None and not terminated:
-                ahead = [array.compress(masks[row], axis=1) for array in ahead]
+            mask, judged = None if masks is None else masks[row], next_state
+            if policy.is_pretrained:
+                # A state that nothing is known of is taken to be as good as the one before it.
+                judged, mask = (next_state, mask) if tables.visits[next_state] else (state, None)
+                mask = policy.allowed(judged, mask)
+            ahead = [tables.values[judged], tables.previous[judged]]
+            if mask is not None and not terminated:
+                ahead = [array.compress(mask, axis=1) for array in ahead]
             optimistic = steps.learn(tables, self.averages, self._method, *transition, *ahead)
             self._note_evidence(state, action)
             self.updates += 1
@@ -157,13 +190,42 @@ class TabularLearner(Learner):
                 self._track("optimistic_share", optimistic)
                 self._track("runs_per_target", optimistic != self._last_choice)
                 self._last_choice = optimistic
-        self.steps += len(transitions.rewards)
-        # Hosting takes a new snapshot after each `update`, so one is due for all that has changed.
-        due, self._announced = not self._announced, True
-        return int(due)
 
     def update(self, times: int = 1) -> None:
         self._announced = False
+
+    def keep(self, transitions: Transitions) -> None:
+        self._log.add(self._numbered(transitions), transitions.next_masks)
+        self.steps += len(transitions.rewards)
+
+    def pretraining_updates(self) -> int:
+        return self._log.usual_updates
+
+    def pretrain(self, done: int, total: int) -> int:
+        """The log is forgotten after the last update, since a table has no replay."""
+        self.policy.is_pretrained = True
+        self._explore_gently(True)
+        columns, masks = self._log.backwards(done, total - done)
+        self._learn(columns, masks)
+        if done + len(columns[0]) == total:
+            self._log = Log()
+            self._count_each_step_once()
+        return len(columns[0])
+
+    def _count_each_step_once(self) -> None:
+        """Else repeats of the log would outweigh all that the agent finds later."""
+        tables, evidence = self.tables, self.policy.evidence
+        share = min(1.0, self.steps / tables.counts.sum())
+        counts = np.ceil(tables.counts * share)
+        if self.averages:
+            self.averages.continued[:] = np.round(self.averages.continued * counts / tables.counts.clip(1))
+        tables.counts[:], tables.visits[:] = counts, counts.sum((1, 2))
+        evidence[..., ::2] *= share
+
+    def _explore_gently(self, has_head_start: bool) -> None:
+        """Pretrained or imported, it skips the start at which all actions are random."""
+        self._has_head_start = has_head_start
+        self._exploring = self._method._replace(exploration_steps=0) if has_head_start else self._method
 
     def _note_evidence(self, state: int, action: int) -> None:
         counts, reward, continued = self.tables.counts[state, :, action].tolist(), 0.0, 0
@@ -186,16 +248,20 @@ class TabularLearner(Learner):
         return arrays
 
     def state(self) -> tuple[Arrays, dict[str, Any]]:
-        return self._arrays(), {"recent": dict(self._recent), "last_choice": self._last_choice}
+        values = {"recent": dict(self._recent), "last_choice": self._last_choice, "head_start": self._has_head_start}
+        return self._arrays(), values
 
     def restore(self, arrays: Saved, values: dict[str, Any]) -> None:
         self._recent, self._last_choice = dict(values["recent"]), values["last_choice"]
+        self._explore_gently(values["head_start"])
         copy_into(self._arrays(), arrays)
 
     def adopt(self, policy_arrays: Saved, steps: int, updates: int) -> None:
         tables, evidence, first = self.tables, self.policy.evidence, self.tables.mean.copy()
         copy_into({"q": tables.mean, "evidence": evidence}, policy_arrays)
         self.steps, self.updates, tables.updates[0] = steps, updates, updates
+        self.policy.is_pretrained = "pretrained" in policy_arrays
+        self._explore_gently(updates > 0)
         # An agent that was only just created keeps its independent first tables.
         if not np.array_equal(first, tables.mean):
             tables.values[:] = tables.previous[:] = tables.mean[:, None]

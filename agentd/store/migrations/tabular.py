@@ -48,7 +48,7 @@ def learner(
             "averages.largest": np.zeros(2),
             "averages.largest_at": np.zeros(3, np.int64),
         }
-    return arrays | added, {"last_choice": None} | values
+    return arrays | added, {"last_choice": None, "head_start": False} | values
 
 
 def _remembered(tries: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
 """The interface that users call. It is the same whether the agents are in this process or in a daemon."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -9,9 +10,9 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from agentd_client import limits
+from agentd_client import limits, uploads
 from agentd_client.errors import InvalidInput, LimitExceeded
-from agentd_client.layout import ActionLayout, Layout, Observations, Part, to_rewards
+from agentd_client.layout import ActionLayout, Layout, Observations, Part
 from agentd_client.masks import read_masks
 from agentd_client.records import (
     AgentInfo,
@@ -19,12 +20,10 @@ from agentd_client.records import (
     AgentSummary,
     AlgorithmInfo,
     Episode,
-    Event,
     Mode,
     Open,
     RecentEpisode,
     Stats,
-    Step,
 )
 from agentd_client.streams import LaneStream, Stream, VectorStream, size_and_autoreset
 from agentd_client.transport import Channel, Transport
@@ -94,13 +93,39 @@ class Agent:
 
     def upload(self, episodes: Iterable[Episode]) -> None:
         """Learns from episodes that were played elsewhere. All are checked before any is sent."""
-        pieces = [piece for episode in episodes for piece in self._pieces(Episode(*episode))]
-        channel = self._transport.open(Open(self.reference, Mode.UPLOAD))
-        try:
-            for piece in pieces:
-                channel.exchange(piece)
-        finally:
-            channel.close()
+        checked = [uploads.checked(Episode(*episode), self._layout, self._actions) for episode in episodes]
+        with closing(self._transport.open(Open(self.reference, Mode.UPLOAD))) as channel:
+            self._send(channel, filter(None, checked), _UPLOAD_ROWS)
+
+    def pretrain(
+        self,
+        episodes: Iterable[Episode],
+        updates: int | None = None,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> int:
+        """Keeps a whole log, learns from it without leaving what it supports, saves, and returns the version.
+
+        A log that has a bad episode, or that does not fit the replay, stores nothing. `updates` is chosen from
+        the log's size if left out, and `progress(done, total)` is called as they go. Ctrl-C saves what has been
+        learned and is then raised. With no episodes, a network learns on from those in its replay.
+        """
+        if updates is not None and not (isinstance(updates, Integral) and 0 < updates < 2**63):
+            raise InvalidInput(f"updates must be a whole number of at least 1, not {updates!r}")
+        log, steps = uploads.checked_log(episodes, self._layout, self._actions)
+        # The stream stays open throughout, which keeps other processes from training the agent in between.
+        with closing(self._transport.open(Open(self.reference, Mode.LOG, log_steps=steps))) as channel:
+            try:
+                self._send(channel, log, limits.STEP_ROWS)
+                del log
+                done, total = 0, int(updates or 0)
+                while not done or done < total:
+                    done, total = self._transport.pretrain(self.reference, done, total)
+                    if progress:
+                        progress(done, total)
+            except KeyboardInterrupt:
+                self.save()
+                raise
+            return self.save()
 
     def save(self, *, score: float | None = None, prunable: bool = False) -> int:
         """Stores the newest weights and the learner, and returns the version's number once it is durable.
@@ -125,49 +150,23 @@ class Agent:
         if own.keys() != given.keys() or not all(_acts_alike(part, given[path]) for path, part in own.items()):
             raise InvalidInput(f"{self.name} acts in {self.action_space}, not {action_space}")
 
-    def _open(self, learn: bool, lanes: int, **options: bool) -> Channel:
+    def _open(self, learn: bool, lanes: int, **options: Any) -> Channel:
         if lanes < 1:
             raise InvalidInput(f"a stream needs at least one environment, not {lanes}")
         mode = Mode.LEARN if learn else Mode.EVALUATE
         return self._transport.open(Open(self.reference, mode, min(lanes, 2**31), **options))
+
+    def _send(self, channel: Channel, episodes: Iterable[uploads.Rows], most_rows: int) -> None:
+        size = min(most_rows, uploads.most_rows(self._layout, self._actions))
+        for rows in episodes:
+            for step in rows.steps(size):
+                channel.exchange(step)
 
     def _pack(self, observations: Any) -> Observations:
         packed = self._layout.pack(observations)
         if len(packed[0]) * self._layout.row_bytes > limits.MESSAGE_BYTES:
             raise LimitExceeded(f"a batch may take at most {limits.MESSAGE_BYTES >> 20} MiB; send smaller ones")
         return packed
-
-    def _pieces(self, episode: Episode) -> list[Step]:
-        observations = self._layout.pack(episode.observations)
-        rewards = [0.0, *to_rewards(episode.rewards)]
-        rows = len(rewards)
-        if len(observations[0]) != rows:
-            raise InvalidInput(
-                f"an episode with {rows - 1} rewards needs {rows} observations, not {len(observations[0])}"
-            )
-        actions = self._actions.pack(episode.actions, rows - 1)
-        masks = read_masks(self._actions, episode.masks, rows)
-        self._actions.require_an_action(None if masks is None else masks[: rows - bool(episode.terminated)])
-        if rows == 1:
-            return []
-        taken = np.concatenate([actions[:1], actions])
-        events: list[int] = [
-            Event.START,
-            *[Event.STEP] * (rows - 2),
-            Event.after_step(episode.terminated, True),
-        ]
-        size = max(1, min(_UPLOAD_ROWS, limits.MESSAGE_BYTES // 2 // self._layout.row_bytes))
-        return [
-            Step(
-                [0] * len(events[piece]),
-                events[piece],
-                [array[piece] for array in observations],
-                rewards[piece],
-                None if masks is None else masks[piece],
-                taken[piece],
-            )
-            for piece in (slice(start, start + size) for start in range(0, rows, size))
-        ]
 
 
 def _meaning(part: Part) -> Any:

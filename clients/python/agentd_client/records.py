@@ -95,7 +95,7 @@ class AlgorithmInfo:
 
 
 class Episode(NamedTuple):
-    """A whole episode for `Agent.upload`: T actions and rewards, and T + 1 observations and masks."""
+    """A whole episode for `upload` or `pretrain`: T actions and rewards, and T + 1 observations and masks."""
 
     observations: Any
     actions: Any
@@ -126,6 +126,7 @@ class Mode(IntEnum):
     EVALUATE = 1
     LEARN = 2
     UPLOAD = 3
+    LOG = 4
 
 
 class Event(IntEnum):
@@ -150,6 +151,7 @@ class Open(NamedTuple):
     with_values: bool = False
     hold: bool = False
     with_estimators: bool = False
+    log_steps: int = 0
 
 
 class Step(NamedTuple):

@@ -93,6 +93,10 @@ class RemoteTransport:
         channel.connect()
         return channel
 
+    def pretrain(self, name: str, done: int, total: int) -> tuple[int, int]:
+        response = self._write("Pretrain", pb.PretrainRequest(name=name, done=done, total=total))
+        return response.done, response.total
+
     def save(self, name: str, score: float | None, prunable: bool) -> int:
         return self._write("Save", pb.SaveRequest(name=name, score=score, prunable=prunable)).version
 

@@ -20,6 +20,7 @@ class Mode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     MODE_EVALUATE: _ClassVar[Mode]
     MODE_LEARN: _ClassVar[Mode]
     MODE_UPLOAD: _ClassVar[Mode]
+    MODE_LOG: _ClassVar[Mode]
 
 class Event(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -36,6 +37,7 @@ MODE_UNSPECIFIED: Mode
 MODE_EVALUATE: Mode
 MODE_LEARN: Mode
 MODE_UPLOAD: Mode
+MODE_LOG: Mode
 EVENT_UNSPECIFIED: Event
 EVENT_START: Event
 EVENT_STEP: Event
@@ -385,20 +387,22 @@ class ValuesResponse(_message.Message):
     def __init__(self, values: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
 
 class Open(_message.Message):
-    __slots__ = ("agent", "mode", "lanes", "with_values", "hold", "with_estimators")
+    __slots__ = ("agent", "mode", "lanes", "with_values", "hold", "with_estimators", "log_steps")
     AGENT_FIELD_NUMBER: _ClassVar[int]
     MODE_FIELD_NUMBER: _ClassVar[int]
     LANES_FIELD_NUMBER: _ClassVar[int]
     WITH_VALUES_FIELD_NUMBER: _ClassVar[int]
     HOLD_FIELD_NUMBER: _ClassVar[int]
     WITH_ESTIMATORS_FIELD_NUMBER: _ClassVar[int]
+    LOG_STEPS_FIELD_NUMBER: _ClassVar[int]
     agent: str
     mode: Mode
     lanes: int
     with_values: bool
     hold: bool
     with_estimators: bool
-    def __init__(self, agent: _Optional[str] = ..., mode: _Optional[_Union[Mode, str]] = ..., lanes: _Optional[int] = ..., with_values: bool = ..., hold: bool = ..., with_estimators: bool = ...) -> None: ...
+    log_steps: int
+    def __init__(self, agent: _Optional[str] = ..., mode: _Optional[_Union[Mode, str]] = ..., lanes: _Optional[int] = ..., with_values: bool = ..., hold: bool = ..., with_estimators: bool = ..., log_steps: _Optional[int] = ...) -> None: ...
 
 class Opened(_message.Message):
     __slots__ = ("info",)
@@ -463,6 +467,24 @@ class InteractResponse(_message.Message):
     actions: Actions
     refusal: Refusal
     def __init__(self, opened: _Optional[_Union[Opened, _Mapping]] = ..., actions: _Optional[_Union[Actions, _Mapping]] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ...) -> None: ...
+
+class PretrainRequest(_message.Message):
+    __slots__ = ("name", "done", "total")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    DONE_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    done: int
+    total: int
+    def __init__(self, name: _Optional[str] = ..., done: _Optional[int] = ..., total: _Optional[int] = ...) -> None: ...
+
+class PretrainResponse(_message.Message):
+    __slots__ = ("done", "total")
+    DONE_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_FIELD_NUMBER: _ClassVar[int]
+    done: int
+    total: int
+    def __init__(self, done: _Optional[int] = ..., total: _Optional[int] = ...) -> None: ...
 
 class SaveRequest(_message.Message):
     __slots__ = ("name", "score", "prunable")
