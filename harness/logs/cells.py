@@ -17,6 +17,7 @@ from harness.logs.tables import Table
 
 _WORDS = dict.fromkeys(("true", "yes", "on"), 1.0) | dict.fromkeys(("false", "no", "off"), 0.0)
 _WORDS |= dict.fromkeys(spreadsheets.EMPTY, np.nan)
+_UNIT = re.compile(r"(?<=\d)\s*([°$€£¥]|[^\W\d])[^\d%\]]*$|[$€£¥]")
 
 
 def refuse(column: pd.Series, wrong: np.ndarray, problem: str) -> NoReturn:
@@ -111,7 +112,7 @@ def _floats(column: pd.Series, decimal: str) -> np.ndarray:
     if is_numeric_dtype(column):
         return column.to_numpy(np.float64, na_value=np.nan)[:, None]
     rows: list[np.ndarray | float] = []
-    for at, cell in enumerate(column):
+    for at, cell in enumerate(_without_unit(column)):
         try:
             rows.append(_cell(cell, decimal))
         except spreadsheets.Ambiguous:
@@ -128,6 +129,16 @@ def _floats(column: pd.Series, decimal: str) -> np.ndarray:
             refuse(column.iloc[at:], np.ones(1), f"the first list there has {width} numbers")
         values[at] = row
     return values
+
+
+def _without_unit(column: pd.Series) -> pd.Series:
+    """Only one that every cell has. A percentage is none, since 45% may mean 45 or 0.45."""
+    first = next(iter(column.dropna()), None)
+    if not (isinstance(first, str) and (found := _UNIT.search(first))):
+        return column
+    unit = re.escape(found[0].strip())
+    bare = column.str.replace(f"^(-?){unit}|{unit} *$", r"\1", regex=True)
+    return bare if ((bare.notna() & (bare != column)) | column.isna()).all() else column
 
 
 def _cell(cell: object, decimal: str) -> np.ndarray | float:

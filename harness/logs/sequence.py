@@ -52,6 +52,10 @@ class Sequence:
     def _order(self) -> np.ndarray:
         as_written = np.arange(len(self._table.frame))
         episodes = np.zeros_like(as_written) if self._episodes is None else self._episodes
+        if self._episodes is None and self._clocks:
+            ticks = self._clocks[0].ticks
+            if (ticks[1:][np.diff(ticks) < 0] == ticks.min()).all():
+                return as_written
         for clock in self._clocks:
             order = np.lexsort((clock.ticks, episodes))
             # A clock that repeats itself starts again in each episode, or else the check for gaps will name the row.

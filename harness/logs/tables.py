@@ -1,6 +1,7 @@
 """CSV and Parquet files as tables whose index is each row's number."""
 
 import itertools
+import re
 import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -41,8 +42,11 @@ def read_csv(path: Path, named: Collection[str]) -> Table:
         separator, headings = spreadsheets.split(lines[start])
         cells = (cell for line in lines[start + 1 :] for cell in spreadsheets.split(line, separator)[1])
         decimal = "," if any(map(spreadsheets.shows_decimal_comma, cells)) else "."
+        # Loggers put a line of units under the headings.
+        under = spreadsheets.split("".join(lines[start + 1 : start + 2]), separator)[1]
+        above = start + 1 + (not any(re.match(r"\W*\d", cell) for cell in under))
         file.seek(0)
-        for _ in range(start + 1):
+        for _ in range(above):
             file.readline()
         with warnings.catch_warnings(action="ignore"):
             try:
@@ -59,13 +63,20 @@ def read_csv(path: Path, named: Collection[str]) -> Table:
                     na_values=[""],
                 )
             except pd.errors.ParserError as error:
-                raise InvalidInput(f"counting from the line after its headings: {error}") from None
-    frame.index += start + 2
-    if (slipped := frame.pop(len(headings)).first_valid_index()) is not None:
-        raise InvalidInput(f"row {slipped} has more cells than the {len(headings)} headings in row {start + 1}")
+                if line := re.search(r"fields in line (\d+)", str(error)):
+                    raise _too_long(above + int(line[1])) from None
+                raise InvalidInput(f"a quotation mark is never closed, or it is no CSV file ({error})") from None
+    frame.index += above + 1
+    is_long = frame.pop(len(headings)).notna()
+    if is_long.any():
+        raise _too_long(is_long.idxmax())
     frame.columns = pd.Index(headings)
     is_blank = frame.isna().all(axis="columns")
     return Table(frame[~is_blank] if is_blank.any() else frame, decimal)
+
+
+def _too_long(row: int) -> InvalidInput:
+    return InvalidInput(f"row {row} has more cells than there are headings; a cell with a separator needs quotes")
 
 
 def _likeness_to_headings(line: str, named: Collection[str]) -> int:
