@@ -68,12 +68,17 @@ class Session(ABC):
     def close(self) -> None:
         self._release()
 
-    def exchange(self, step: Step) -> Reply:
+    def exchange(self, step: Step, meanwhile: Callable[[Reply], None] | None = None) -> Reply:
         questions = self.take(step)
         for question in questions:
             _answer([question])
-        self.finish_step()
-        return _assemble(self, questions)
+        try:
+            reply = _assemble(self, questions)
+            if meanwhile:
+                meanwhile(reply)
+        finally:
+            self.finish_step()
+        return reply
 
     def take(self, step: Step) -> list[Question]:
         """Takes in the whole step, or refuses it and changes nothing."""

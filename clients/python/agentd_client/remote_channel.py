@@ -37,7 +37,7 @@ class RemoteChannel:
         self.info = messages.decode(self._round_trip(pb.InteractRequest(open=opening)).opened.info)
         self._layout = Layout(self.info.spec.observation_space)
 
-    def exchange(self, step: Step) -> Reply:
+    def exchange(self, step: Step, meanwhile: object = None) -> Reply:
         if self._closed:
             raise WrongState("the stream is closed")
         if not self._call.is_open:

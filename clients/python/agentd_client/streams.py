@@ -1,6 +1,6 @@
 """Episodes as a client plays them: on one environment, on a VectorEnv, or on freely scheduled lanes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -58,16 +58,26 @@ class LaneStream(_Stream):
         *,
         masks: Any = None,
         taken: Any = None,
+        meanwhile: Callable[[Reply], None] | None = None,
     ) -> Reply:
-        """Sends one row for each event, and returns an action for each START or STEP row."""
+        """Sends one row for each event, and returns an action for each START or STEP row.
+
+        An embedded agent gives the reply to `meanwhile` before it updates, so that simulators elsewhere can get going.
+        """
         lanes = list(lanes)
         if lanes and not 0 <= min(lanes) <= max(lanes) < limits.LANES:
             raise InvalidInput("lanes are numbered from 0, up to the number that the stream was opened with")
         packed = self._layout.pack(observations)
         if taken is not None:
             taken = self._actions.pack(taken, len(packed[0]), "taken action")
-        reply = self._channel.exchange(self._step(lanes, events, packed, rewards, masks, taken))
-        return replace(reply, actions=self._actions.unpack(reply.actions)) if self._actions.is_nested else reply
+        step = self._step(lanes, events, packed, rewards, masks, taken)
+        if not self._actions.is_nested:
+            return self._channel.exchange(step, meanwhile)
+        early = meanwhile and (lambda reply: meanwhile(self._unpacked(reply)))
+        return self._unpacked(self._channel.exchange(step, early))
+
+    def _unpacked(self, reply: Reply) -> Reply:
+        return replace(reply, actions=self._actions.unpack(reply.actions))
 
 
 class Stream(_Stream):

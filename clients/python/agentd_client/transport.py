@@ -1,5 +1,6 @@
 """What a host must provide. The daemon's registry implements it in process, and `remote` over gRPC."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -23,7 +24,9 @@ class Channel(Protocol):
 
     info: AgentInfo
 
-    def exchange(self, step: Step) -> Reply: ...
+    def exchange(self, step: Step, meanwhile: Callable[[Reply], None] | None = None) -> Reply:
+        """`meanwhile` gets the reply first, if this process has updates to make before it can return."""
+
     def close(self) -> None: ...
 
 
