@@ -12,7 +12,7 @@ from agentd.algorithms.blueprints import Blueprint
 from agentd.algorithms.settings import ActorCriticSettings
 from agentd.learners import losses
 from agentd.learners.actor_critic_policy import ActorCriticPolicy
-from agentd.learners.base import Arrays
+from agentd.learners.base import Arrays, Exploration
 from agentd.learners.deep import DeepLearner
 from agentd.learners.fast.actor_critic import FastActorCriticUpdate
 from agentd.learners.fast.slopes import SLOPES
@@ -71,23 +71,24 @@ class ActorCriticLearner(DeepLearner):
         is_plain = self.settings.actor == "deterministic" and not self.policy.codec.is_mixed
         return is_plain and self.rule.climbs != "min" and self.settings.loss in SLOPES
 
+    def exploration(self, policy: ActorCriticPolicy) -> Exploration:
+        settings, share = self.settings, _GENTLE_NOISE if policy.anchor else 1
+        if self.steps < settings.learning_starts and not self.has_head_start:
+            return Exploration(chance=1.0, is_blind=True)
+        # The noise's deviation serves as the chance of a random choice.
+        deviation = share * self.scheduled(settings.noise, settings.final_noise)
+        return Exploration(deviation, share if self._is_gaussian else deviation)
+
     def explore(self, policy: ActorCriticPolicy, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
-        settings, codec, rows = self.settings, policy.codec, len(observations[0])
-        deviation, share = self.scheduled(settings.noise, settings.final_noise), _GENTLE_NOISE if policy.anchor else 1
-        is_warming_up = self.steps < settings.learning_starts and not self.has_head_start
-        if is_warming_up:
+        exploration, codec, rows = self.exploration(policy), policy.codec, len(observations[0])
+        if exploration.is_blind:
             controls = self.exploring.uniform(-1, 1, (rows, codec.size))
         else:
-            outputs, noise = policy.run("actor", observations), self.exploring.normal(0, share, (rows, codec.size))
-            controls = (
-                np.tanh(gaussian.shaken(outputs, noise)[0])
-                if self._is_gaussian
-                else np.tanh(outputs) + deviation * noise
-            )
+            noise = self.exploring.normal(0, exploration.noise, (rows, codec.size))
+            controls = gaussian.explored(policy.run("actor", observations), noise, self._is_gaussian)
         picks = policy.best_picks(observations, controls.clip(-1, 1), masks) if codec.is_mixed else None
         if picks is not None:
-            # The noise's deviation serves as the chance of a random choice.
-            wild = self.exploring.random(len(picks)) < (1 if is_warming_up else share * deviation)
+            wild = self.exploring.random(len(picks)) < exploration.chance
             picks = np.where(wild, codec.choices.random(self.exploring, rows, masks), picks)
         return codec.to_environment(controls, picks)
 

@@ -32,6 +32,19 @@ class Appraisal(NamedTuple):
     gaps: np.ndarray | None = None
 
 
+class Exploration(NamedTuple):
+    """How far a learner strays from its greedy actions at this moment. Local streams explore by these numbers too."""
+
+    chance: Any = 0.0
+    """Of a random legal choice, in each branch. A table has one for each state."""
+    noise: float = 0.0
+    """The deviation of the noise on controls or, for a Gaussian actor, the share of its own deviations."""
+    is_blind: bool = False
+    """Whether controls are drawn uniformly instead."""
+    preferences: np.ndarray | None = None
+    """A table's, [states, actions]. They settle ties, and chance settles theirs. With none, the first action wins."""
+
+
 def numbered(kind: str, members: np.ndarray) -> dict[str, np.ndarray] | None:
     """Names the rows of [members, batch], if there are several."""
     return {f"{kind} {number}": row for number, row in enumerate(members, 1)} if len(members) > 1 else None
@@ -90,6 +103,10 @@ class Learner(ABC):
     @abstractmethod
     def memory(cls, blueprint: Blueprint) -> tuple[int, int]:
         """Bytes of the policy alone, and of the whole learner once it is full. Allocates nothing."""
+
+    @abstractmethod
+    def exploration(self, policy: Any) -> Exploration:
+        """What `explore` would go by."""
 
     @abstractmethod
     def explore(self, policy: Any, observations: Observations, masks: np.ndarray | None) -> np.ndarray:

@@ -8,7 +8,7 @@ import torch
 
 from agentd.algorithms.blueprints import Blueprint
 from agentd.algorithms.settings import DqnSettings
-from agentd.learners.base import Saved
+from agentd.learners.base import Exploration, Saved
 from agentd.learners.deep import DeepLearner
 from agentd.learners.fast.dqn import FastDqnUpdate
 from agentd.learners.fast.slopes import SLOPES
@@ -73,12 +73,15 @@ class DqnLearner(DeepLearner):
         super().renew_targets()
         self._share_target()
 
-    def explore(self, policy: QPolicy, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
-        settings, rows = self.settings, len(observations[0])
+    def exploration(self, policy: QPolicy) -> Exploration:
+        settings = self.settings
         progress = min(1.0, max(0, self.own_steps - settings.learning_starts) / settings.exploration_steps)
         first = max(_GENTLE_EPSILON, settings.final_epsilon) if self.has_head_start else 1
-        epsilon = first + (settings.final_epsilon - first) * progress
-        greedy = self.exploring.random(rows * policy.codec.branches) >= epsilon
+        return Exploration(first + (settings.final_epsilon - first) * progress)
+
+    def explore(self, policy: QPolicy, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
+        rows = len(observations[0])
+        greedy = self.exploring.random(rows * policy.codec.branches) >= self.exploration(policy).chance
         if (greedy_picks := np.count_nonzero(greedy)) == len(greedy):
             return policy.act(observations, masks)
         picks = policy.codec.random(self.exploring, rows, masks)

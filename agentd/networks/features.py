@@ -59,11 +59,15 @@ class Features:
         self.write(out, observations)
         return torch.as_tensor(out)
 
-    def trace(self, observations: list[Tensor]) -> Tensor:
+    def statistics(self) -> np.ndarray:
+        """All that `trace` needs of what `learn` moves."""
+        return np.stack(self.transform) if self.encoding.has_statistics else np.zeros(1, np.float32)
+
+    def trace(self, observations: list[Tensor], statistics: Tensor) -> Tensor:
         """`tensor`, in steps that an exporter can follow."""
         flat = self.encoding.trace(observations)
         if self.encoding.has_statistics:
-            flat = self._transformed(flat, *(torch.from_numpy(each).to(flat.dtype) for each in self.transform))
+            flat = self._transformed(flat, *statistics.to(flat.dtype).unbind())
         return flat.float() / 255 if self.encoding.is_pixels else flat.float()
 
     def _transformed(self, flat: Array, low: Array, high: Array, shift: Array, scale: Array) -> Array:

@@ -19,6 +19,12 @@ def shaken(outputs: Array, noise: Array) -> tuple[Array, Array]:
     return outputs[:, :size] + module.exp(log_deviations) * noise, log_deviations
 
 
+def explored(outputs: Array, noise: Array, is_gaussian: bool) -> Array:
+    """Controls to explore with. An actor that gives no deviations has the noise added after its tanh."""
+    module = library(outputs)
+    return module.tanh(shaken(outputs, noise)[0]) if is_gaussian else module.tanh(outputs) + noise
+
+
 def squashed(outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
     """Controls, and the log density of each row of them."""
     drawn, log_deviations = shaken(outputs, noise)

@@ -105,7 +105,11 @@ class _Networks(nn.Module):
 
     def forward(self, *observations: Tensor) -> tuple[Tensor, ...]:
         policy, actions = self._policy, self._actions
-        features, controls, is_scaled = policy.features.trace(list(observations)), None, True
+        features, controls, is_scaled = (
+            policy.features.trace(list(observations), torch.from_numpy(policy.features.statistics())),
+            None,
+            True,
+        )
         if actions.controls:
             is_scaled = not isinstance(policy, StateValuePolicy) or policy.settings.squashed
             controls = self._run("actor", features)[:, : actions.controls.size]

@@ -29,11 +29,13 @@ class FixedFeatures:
     def tensor(self, observations: Observations) -> Tensor:
         return torch.from_numpy(_scaled(self.encoding.flatten(observations), *self._transform).astype(np.float32))
 
-    def trace(self, observations: list[Tensor]) -> Tensor:
+    def statistics(self) -> np.ndarray:
         # Some runtimes lack float64, so only a shift, which needs it, gets it.
-        dtype = torch.float64 if self._transform[0].any() else torch.float32
-        transform = (torch.from_numpy(each).to(dtype) for each in self._transform)
-        return _scaled(self.encoding.trace(observations).to(dtype), *transform).float()
+        with np.errstate(over="ignore"):
+            return self._transform.astype(np.float64 if self._transform[0].any() else np.float32)
+
+    def trace(self, observations: list[Tensor], statistics: Tensor) -> Tensor:
+        return _scaled(self.encoding.trace(observations).to(statistics.dtype), *statistics.unbind()).float()
 
     def named(self) -> dict[str, np.ndarray]:
         return dict(zip(("features.shift", "features.scale", "features.limit"), self._transform, strict=True))

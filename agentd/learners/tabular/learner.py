@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import Space
 
 from agentd.algorithms.blueprints import Blueprint
-from agentd.learners.base import Appraisal, Arrays, Learner, Policy, Saved, copy_into, numbered
+from agentd.learners.base import Appraisal, Arrays, Exploration, Learner, Policy, Saved, copy_into, numbered
 from agentd.learners.diagnostics import widen_value_bound, with_run_length
 from agentd.learners.tabular import steps
 from agentd.learners.tabular.averages import Averages
@@ -137,6 +137,16 @@ class TabularLearner(Learner):
         live = Tables.size(*shape) + Averages.size(*shape) * blueprint.settings.averaging + evidence
         # Background pacing holds up to two snapshots.
         return policy, live + 2 * policy
+
+    def exploration(self, policy: TablePolicy) -> Exploration:
+        """What `steps.choose` does, for every state at once."""
+        method, tables = self._exploring, self.tables
+        progress = min(1.0, tables.updates[0] / method.exploration_steps) if method.exploration_steps else 1.0
+        chance = np.maximum(
+            (tables.visits + 1.0) ** -method.epsilon_exponent, 1 - (1 - method.final_epsilon) * progress
+        )
+        preferences = self.averages.horizons if self.averages else policy.table
+        return Exploration(chance, preferences=preferences if method.breaks_ties else None)
 
     def explore(self, policy: TablePolicy, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
         choices = []
