@@ -12,6 +12,7 @@ from agentd.algorithms.blueprints import Blueprint
 from agentd.algorithms.settings import ActorCriticSettings
 from agentd.learners import losses
 from agentd.learners.actor_critic_policy import ActorCriticPolicy
+from agentd.learners.anchors import cloning, freedom
 from agentd.learners.base import Arrays, Exploration
 from agentd.learners.deep import DeepLearner
 from agentd.learners.fast.actor_critic import FastActorCriticUpdate
@@ -25,8 +26,6 @@ from agentd_client.layout import Observations
 
 # A pretrained agent is taken to be on a real plant, and explores with this share of the noise.
 _GENTLE_NOISE = 1 / 3
-# Cloning's gradient is many times that of the values, so its weight is this power of the hold.
-_FADE_POWER = 3
 
 
 class ActorCriticLearner(DeepLearner):
@@ -104,7 +103,7 @@ class ActorCriticLearner(DeepLearner):
         return 0, (self.updates + 1) % self.settings.policy_delay == 0
 
     def learn(self, batch: Batch, turn: Turn) -> Findings:
-        findings = (self._improve_by_autograd if turn.is_held else self._improve)(batch, turn)
+        findings = self._improve(batch, turn)
         if turn.moves_actor:
             for move, (name, slow) in zip(self._target_moves, self.targets.items(), strict=True):
                 move()
@@ -147,9 +146,8 @@ class ActorCriticLearner(DeepLearner):
         outputs = self._actor.weights(observations)[0]
         means = anchored = outputs[:, : codec.size]
         if turn.is_held:
-            # Only this share of the usual gradient reaches the means. Cloning supplies the rest.
-            freedom = 1 - (cloning := torch.as_tensor(self.hold) ** _FADE_POWER)
-            means = means.detach().lerp(means, freedom)
+            # Only a share of the usual gradient reaches the means. Cloning supplies the rest.
+            means = means.detach().lerp(means, freedom(torch.as_tensor(self.hold)))
             outputs = torch.cat([means, outputs[:, codec.size :]], 1)
         if self._is_gaussian:
             controls, log_densities = self._sampled(outputs)
@@ -164,7 +162,8 @@ class ActorCriticLearner(DeepLearner):
         loss = settings.imitation * losses.imitation(means, stored, leads) - values
         loss = loss + settings.saturation_penalty * losses.saturation(means)
         if turn.is_held:
-            loss = loss + cloning * losses.weighted_cloning(anchored, stored, (stored_values - values).detach())
+            pulls = cloning((stored_values - values).detach(), torch.as_tensor(self.hold))
+            loss = loss + losses.imitation(anchored, stored, pulls)
         if self._is_gaussian:
             logarithm = self._temperature.weights(observations)[0]
             loss = loss + logarithm.detach().exp() * log_densities

@@ -4,12 +4,15 @@ import math
 from typing import NamedTuple, Self
 
 from agentd.networks.heads import Choices
-from agentd.targets import Array, legal
+from agentd.targets import Array, legal, library
 
 # The hold lasts for as many of the agent's own steps as the log had, within these bounds.
 _SHORTEST_FADE, _LONGEST_FADE = 2_000, 50_000
 # Under a full hold, a discrete choice must have been at least this likely in the log, beside the likeliest.
 _LEAST_SUPPORT = 0.05
+# Cloning's gradient is many times that of the values, so its share is this power of the hold.
+_FADE_POWER = 3
+_GREED, _LARGEST_EXPONENT = 2.0, 3.0
 
 
 class Anchor(NamedTuple):
@@ -30,6 +33,23 @@ class Anchor(NamedTuple):
     def at(self, steps: int) -> Self:
         fade = min(max(self.logged_steps, _SHORTEST_FADE), _LONGEST_FADE)
         return self._replace(hold=min(max(1 - (steps - self.ended_at) / fade, 0.0), 1.0))
+
+
+def freedom(hold: Array) -> Array:
+    """The share of an actor's usual gradient that is left."""
+    return 1 - hold**_FADE_POWER
+
+
+def cloning(advantages: Array, hold: Array) -> Array:
+    """How hard each stored action pulls the actor instead.
+
+    This is regression on stored actions, the better ones weighing more (Peng et al. 2019; Nair et al. 2020). It never
+    leaves them, and where a log has one action for each state, it is plain cloning. Advantages count in their own size,
+    so it needs no units.
+    """
+    size = ((advantages**2).mean() ** 0.5).clip(1e-12, None)
+    weights = library(advantages).exp((_GREED * advantages / size).clip(None, _LARGEST_EXPONENT))
+    return (1 - freedom(hold)) * weights / weights.mean()
 
 
 def supported(choices: Choices, logits: Array, illegal: Array | None, hold: Array) -> Array:

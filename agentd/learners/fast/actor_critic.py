@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 
+from agentd.learners.anchors import cloning, freedom
 from agentd.learners.deep import DeepLearner
 from agentd.learners.fast.slopes import slopes
 from agentd.learners.losses import SATURATED
@@ -44,7 +45,7 @@ class FastActorCriticUpdate:
         self._critic_optimiser.step()
         if turn.moves_actor:
             judges = self._judges.weights.members
-            self._improve_actor(batch, self._critics.input, estimates[:judges].sum(0) / judges)
+            self._improve_actor(batch, turn, self._critics.input, estimates[:judges].sum(0) / judges)
         return findings
 
     @cached_property
@@ -56,7 +57,7 @@ class FastActorCriticUpdate:
         self._next_online.input[...], self._next_online.extra[...] = self._next_critics.input, self._next_critics.extra
         return self._next_online()
 
-    def _improve_actor(self, batch: Batch, features: Array, stored_values: Array) -> None:
+    def _improve_actor(self, batch: Batch, turn: Turn, features: Array, stored_values: Array) -> None:
         learner, settings = self._learner, self._learner.settings
         self._actor.input[...] = self._judges.input[...] = features
         outputs = self._actor()[0]
@@ -68,6 +69,10 @@ class FastActorCriticUpdate:
         climb = self._judges_backward.d_extra.sum(0) * (settings.action_gain * (1 - actions * actions))
         pull = (settings.imitation * leads)[:, None] * (actions - batch.actions)
         restraint = 2 * settings.saturation_penalty * (outputs - outputs.clip(-SATURATED, SATURATED))
-        self._actor_backward.d_output[0] = climb + (pull + restraint) / len(outputs)
+        slope = climb + (pull + restraint) / len(outputs)
+        if turn.is_held:
+            cloned = cloning(-regrets, learner.hold)[:, None] * (actions - batch.actions)
+            slope = freedom(learner.hold) * slope + cloned / len(outputs)
+        self._actor_backward.d_output[0] = slope
         self._actor_backward()
         self._actor_optimiser.step()

@@ -16,6 +16,7 @@ from agentd.networks.encoding import Encoding
 from agentd.networks.features import Features
 from agentd.replay.sampling import DeviceDraws
 from agentd.replay.transitions import Trail, Transitions
+from agentd_client import Episode
 from agentd_client.records import AgentSpec
 from support import PUSH, TWO, feed, saved_arrays
 
@@ -142,6 +143,20 @@ def test_whole_compiled_updates_move_the_weights_as_autograd_does(
             moves.append(np.concatenate([(after[key] - before[key]).ravel() for key in after if "features" not in key]))
     gap = np.linalg.norm(moves[0] - moves[1]) / np.linalg.norm(moves[1])
     assert least_gap * HAS_FIXED_POINT <= gap < most_gap
+
+
+def test_compiled_updates_hold_an_actor_to_a_log_as_autograd_does(tmp_path):
+    random, actors = np.random.default_rng(0), []
+    log = [Episode(random.normal(size=(41, 5)), random.uniform(-1, 1, (40, 1)), random.normal(size=40), False)]
+    settings = {"hidden": [16], "batch_size": 16, "optimiser_epsilon": 1e-2, "precision": "float32"}
+    with agentd.embedded(tmp_path, device="cpu") as host:
+        for accelerate in (True, False):
+            agent = host.create(str(accelerate), None, VECTOR, PUSH, settings=settings | {"accelerate": accelerate})
+            first = agent.act(log[0].observations)
+            agent.pretrain(log, 20)
+            feed(agent, 8)
+            actors.append(agent.act(log[0].observations) - first)
+    assert np.linalg.norm(actors[0] - actors[1]) < 1e-4 * np.linalg.norm(actors[1])
 
 
 @pytest.mark.parametrize(
