@@ -69,6 +69,7 @@ class Stockroom(gym.Env):
 class Plant(NamedTuple):
     make: Callable
     controller: Callable
+    log_steps: int = THERMOSTAT["DAYS"] * LENGTH
 
 
 PLANTS = {
