@@ -10,10 +10,10 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-import torch
 from filelock import BaseFileLock
 
 from agentd.hosting.descriptions import describe
+from agentd.hosting.devices import Devices
 from agentd.hosting.kinds import kind_of, lacking
 from agentd.hosting.pacing import Background, Lockstep
 from agentd.hosting.resources import Budget
@@ -49,9 +49,9 @@ class Player(NamedTuple):
 class HostedAgent:
     """Nothing is loaded until it is needed. Reading never waits for a save."""
 
-    def __init__(self, name: str, store: Store, device: torch.device, budget: Budget, shipped: bool) -> None:
+    def __init__(self, name: str, store: Store, devices: Devices, budget: Budget, shipped: bool) -> None:
         self.name, self.store, self.shipped = name, store, shipped
-        self._device, self._budget = device, budget
+        self._devices, self._budget = devices, budget
         self._known = store.catalogue(name)
         # A folder that was copied under another name has the same id.
         self.id, self.spec = f"{name}/{self._known.definition.id}", self._known.spec
@@ -321,7 +321,7 @@ class HostedAgent:
         with self._loading:
             if policy := self._policies.get(identity):
                 return policy
-            make = partial(self.kind.policy_type, self.kind.blueprint, self._device)
+            make = partial(self.kind.policy_type, self.kind.blueprint, self._devices.for_policy(self.kind))
             policy = self._budget.build(make, self.policy_bytes)
             with self.store.policy(catalogue, number) as saved:
                 policy.load(saved)
@@ -337,7 +337,8 @@ class HostedAgent:
         number, settings = catalogue.resolve("latest"), blueprint.settings
         version = catalogue.versions[number]
         stats = version.stats
-        learner = self._budget.build(partial(learner_type, blueprint, self._device), self.kind.learner_bytes)
+        make = partial(learner_type, blueprint, self._devices.for_learner(self.kind))
+        learner = self._budget.build(make, self.kind.learner_bytes)
         with self.store.policy(catalogue, number) as saved:
             learner.adopt(saved, stats.steps, stats.updates)
         if self.store.has_learner(catalogue, number):

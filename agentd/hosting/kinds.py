@@ -25,8 +25,10 @@ class AgentKind:
 
 
 def kind_of(spec: AgentSpec) -> AgentKind:
-    if spec.algorithm in imported.ALGORITHMS:
-        return _imported(spec)
+    return _imported(spec) if spec.algorithm in imported.ALGORITHMS else learning_kind(spec)
+
+
+def learning_kind(spec: AgentSpec) -> AgentKind:
     spec, learner_type, blueprint = resolve(spec)
     policy_bytes, learner_bytes = learner_type.memory(blueprint)
     return AgentKind(spec, blueprint, learner_type.policy_type, policy_bytes, learner_type, learner_bytes)

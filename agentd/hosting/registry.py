@@ -11,15 +11,15 @@ from pathlib import Path
 import numpy as np
 
 from agentd.algorithms import table
-from agentd.algorithms.blueprints import resolve
 from agentd.common import plugins
 from agentd.common.folders import default_root
 from agentd.hosting.agents import HostedAgent
 from agentd.hosting.answers import Answerer
+from agentd.hosting.devices import Devices
 from agentd.hosting.failures import raises_typed, typed
 from agentd.hosting.journal import Journal
-from agentd.hosting.kinds import kind_of
-from agentd.hosting.resources import Budget, Limits, choose_device
+from agentd.hosting.kinds import kind_of, learning_kind
+from agentd.hosting.resources import Budget, Limits
 from agentd.hosting.sessions import EvaluationSession, LearningSession, Session, check_batch, check_log
 from agentd.store import formats, references
 from agentd.store.formats import Checkpoint
@@ -54,7 +54,7 @@ class Registry:
         limits: Limits | None = None,
     ) -> None:
         plugins.load()
-        self.device = choose_device(device)
+        self.devices = Devices(device)
         self.store, self._zoo = Store(Path(store) if store else default_root()), Store(ZOO)
         self._read_only, self._save_every, self.limits = read_only, save_every, limits or Limits()
         self.budget = Budget(self.limits, self._unload_idle)
@@ -94,22 +94,25 @@ class Registry:
                 return agent, selector
             self._forget(agent)
         shipped = name in references.RESERVED
-        agent = HostedAgent(name, self._zoo if shipped else self.store, self.device, self.budget, shipped)
+        agent = HostedAgent(name, self._zoo if shipped else self.store, self.devices, self.budget, shipped)
         return self.loaded.setdefault(name, agent), selector
 
     @raises_typed
     def create(self, name: str, spec: AgentSpec) -> AgentInfo:
         self._check_new(name, spec)
-        spec, learner_type, blueprint = resolve(spec)
-        learner = self.budget.build(partial(learner_type, blueprint, self.device), learner_type.memory(blueprint)[1])
-        return self._add(name, spec, Checkpoint(learner.policy.arrays(), Stats()), kept=False)
+        kind = learning_kind(spec)
+        assert kind.learner_type
+        make = partial(kind.learner_type, kind.blueprint, self.devices.for_learner(kind))
+        learner = self.budget.build(make, kind.learner_bytes)
+        return self._add(name, kind.spec, Checkpoint(learner.policy.arrays(), Stats()), kept=False)
 
     @raises_typed
     def import_(self, name: str, file: bytes) -> AgentInfo:
         spec, checkpoint = formats.read_export(file)
         self._check_new(name, spec)
         made = kind_of(spec)
-        policy = self.budget.build(partial(made.policy_type, made.blueprint, self.device), made.policy_bytes)
+        make = partial(made.policy_type, made.blueprint, self.devices.for_policy(made))
+        policy = self.budget.build(make, made.policy_bytes)
         try:
             policy.load(checkpoint.policy)
         except Damaged as error:

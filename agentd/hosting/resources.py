@@ -1,20 +1,14 @@
-"""The device and the memory that a host's agents share."""
+"""The memory that a host's agents share."""
 
 import gc
-import logging
 import os
-import re
 import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-import torch
-
-from agentd_client.errors import InvalidInput, LimitExceeded
-
-log = logging.getLogger(__name__)
+from agentd_client.errors import LimitExceeded
 
 Built = TypeVar("Built")
 
@@ -29,41 +23,6 @@ class Limits:
     streams: int = 1_024
     agent_memory: int = field(default_factory=lambda: _physical_memory() // 2)
     total_memory: int = field(default_factory=lambda: _physical_memory() * 3 // 4)
-
-
-def choose_device(name: str) -> torch.device:
-    name = name.strip().lower()
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-        if name == "cuda" and (reason := _without_kernels(torch.device(name))):
-            log.warning("using the CPU: %s", reason)
-            name = "cpu"
-    if not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]?))?", name):
-        raise InvalidInput(f"unknown device {name!r}; use auto, cpu, cuda or cuda:N")
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        found = torch.cuda.device_count() or "no"
-        raise InvalidInput(f"device {name} is not available (torch finds {found} CUDA devices); use --device cpu")
-    if device.type == "cuda" and (reason := _without_kernels(device)):
-        raise InvalidInput(f"{reason}, or use --device cpu")
-    return device
-
-
-def _without_kernels(device: torch.device) -> str | None:
-    """Decided from torch's list, since trying a kernel would take memory on the GPU for every command."""
-    built = torch.cuda.get_arch_list()
-    targets = [found.groups() for target in built if (found := re.fullmatch(r"(sm|compute)_(\d+)([a-z]?)", target))]
-    if not targets:
-        return None  # ROCm
-    major, minor = torch.cuda.get_device_capability(device)
-    own = 10 * major + minor
-    for kind, digits, suffix in targets:
-        # Machine code runs on later GPUs of its generation, PTX on any later one, and an "a" target on just one.
-        spans_generations = kind == "compute" and not suffix
-        last = int(digits) if suffix == "a" else own if spans_generations else int(digits) // 10 * 10 + 9
-        if int(digits) <= own <= last:
-            return None
-    return f"this torch has no kernels for the GPU (sm_{own}), only for {', '.join(built)}; install a build that has"
 
 
 class Budget:

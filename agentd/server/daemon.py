@@ -56,7 +56,7 @@ async def _run(registry: Registry, address: Address, security: Security, metrics
     await server.start()
     # A full collection would otherwise walk all of torch's objects, and pause every client.
     gc.freeze()
-    log.info("listening", extra=facts | {"store": str(registry.store.root), "device": str(registry.device)})
+    log.info("listening", extra=facts | {"store": str(registry.store.root), "device": registry.devices.name})
 
     await stop.wait()
     log.info("stopping")

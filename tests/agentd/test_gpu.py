@@ -84,7 +84,7 @@ def test_graphed_and_eager_updates_agree(gpu, tmp_path, algorithm, observations)
 @pytest.mark.parametrize("recipe", ["tuned", "paper"])
 @pytest.mark.parametrize(("algorithm", "actions"), FAMILIES)
 def test_a_daemon_on_cuda_learns_and_serves(tmp_path, algorithm, actions, recipe):
-    with Daemon(tmp_path) as daemon, daemon.connect() as host:
+    with Daemon(tmp_path, "--device", "cuda") as daemon, daemon.connect() as host:
         assert daemon.events("listening")[0]["device"] == "cuda"
         learn_two_step_task(host, algorithm, actions, recipe)
 

@@ -60,7 +60,7 @@ def test_a_users_network_resumes_exactly_and_keeps_what_it_does_not_train(host, 
     whole, parts = (host.create(name, algorithm, LINE, actions, settings=settings) for name in ("whole", "parts"))
     before = saved_arrays(tmp_path, whole, "policy")
     feed(whole, 6), feed(parts, 3), parts.save()
-    with agentd.embedded(tmp_path, device=str(host._transport.device)) as restarted:
+    with agentd.embedded(tmp_path, device=host._transport.devices.name) as restarted:
         feed(restarted.agent("parts"), 3, first=3)
     assert fingerprint(parts) == fingerprint(whole) == fingerprint(host.import_("copy", host.export("whole")))
     after, prefix = saved_arrays(tmp_path, whole, "policy"), "q.body.0" if actions is TWO else "actor.body.0"

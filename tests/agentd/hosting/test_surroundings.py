@@ -10,8 +10,10 @@ from numba import config
 
 import agentd
 from agentd import compiling
-from agentd.hosting.resources import choose_device
+from agentd.hosting.devices import Devices
+from agentd.hosting.kinds import kind_of
 from agentd_client import InvalidInput
+from agentd_client.records import AgentSpec
 from support import LINE, PUSH, SMALL, TWO, feed
 
 SOURCE = """
@@ -100,11 +102,32 @@ def test_torchs_global_settings_change_nothing(tmp_path):
     ],
 )
 def test_a_gpu_without_kernels_is_passed_over(monkeypatch, caplog, gpu, built, runs):
-    """Against a mock of torch's answers, not a GPU."""
+    pretend_gpu(monkeypatch, gpu, built)
+    chosen = Devices("auto").for_learner(kind_of(AgentSpec("adaaddpg", LINE, PUSH)))
+    assert (chosen.type, "no kernels" in caplog.text) == (("cuda", False) if runs else ("cpu", True))
+    if not runs:
+        with pytest.raises(InvalidInput, match="--device cpu"):
+            Devices("cuda")
+
+
+@pytest.mark.parametrize(
+    ("observations", "actions", "learner", "policy"),
+    [
+        (spaces.Discrete(500), spaces.Discrete(6), "cpu", "cpu"),
+        (LINE, TWO, "cpu", "cpu"),
+        (LINE, PUSH, "cuda", "cpu"),
+        (spaces.Box(0, 255, (4, 84, 84), "uint8"), TWO, "cuda", "cuda"),
+    ],
+)
+def test_auto_keeps_small_agents_off_a_gpu(monkeypatch, observations, actions, learner, policy):
+    pretend_gpu(monkeypatch, (9, 0), "sm_90")
+    kind, auto = kind_of(AgentSpec("", observations, actions)), Devices("auto")
+    assert (auto.for_learner(kind).type, auto.for_policy(kind).type) == (learner, policy)
+    assert Devices("cuda").for_policy(kind).type == "cuda"
+
+
+def pretend_gpu(monkeypatch, gpu, built):
+    """A mock of torch's answers."""
     answers = {"is_available": True, "device_count": 1, "get_arch_list": built.split(), "get_device_capability": gpu}
     for function, answer in answers.items():
         monkeypatch.setattr(torch.cuda, function, lambda *_, answer=answer: answer)
-    assert (choose_device("auto").type, "no kernels" in caplog.text) == (("cuda", False) if runs else ("cpu", True))
-    if not runs:
-        with pytest.raises(InvalidInput, match="--device cpu"):
-            choose_device("cuda")
