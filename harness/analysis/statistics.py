@@ -1,5 +1,6 @@
 """Figures over episodes and over the runs of a comparison, and the one interval that all of them have."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -51,6 +52,20 @@ def pooled_mean(totals: np.ndarray, counts: np.ndarray, tail: float = 0.025) -> 
 
 def mean_interval(values: Sequence[float], tail: float = 0.025) -> Interval | None:
     return pooled_mean(np.asarray(values, float), np.ones(len(values)), tail).ci
+
+
+def samples_needed(distance: float, spread: float, taken: int) -> int | None:
+    """About how many samples in all would put the interval to one side of a value that is `distance` from the mean.
+
+    That happens four times in five, if the mean and the spread are true. None if it is over a million.
+    """
+    reach = stats.norm.isf(0.025) + stats.norm.ppf(0.8)
+    if reach * spread > 1000 * distance:
+        return None
+    # Two more make up for Student's t. An interval that skew has lengthened needs more than the formula says.
+    needed = max((reach * spread / distance) ** 2 + 2, 2 * taken)
+    step = 10 ** max(0, math.floor(math.log10(needed)) - 1)
+    return math.ceil(needed / step) * step
 
 
 def is_clearly_better(ours: Sequence[float], theirs: Sequence[float], tries: int) -> bool:

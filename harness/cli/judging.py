@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import math
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from agentd.common import terminal
-from agentd.common.options import EnvArgs, History, Wrappers, counted
+from agentd.common.options import EnvArgs, History, Wrappers, counted, pairs
 from agentd.common.prints import prints_diverted
 from agentd.common.terminal import Device, Json, Plugins, Server, Store, open_host, print_json
-from harness.cli import options
 from harness.cli.options import Env, Envs, Episodes, Judged, MaxSteps, Seed
 
 if TYPE_CHECKING:
     from agentd_client import Host
-    from harness.envs.task import Task
-    from harness.running.evaluation import Evaluation
-
-_EPISODES, _ENVS = 10, 16
-_FEWEST_SHARED_ENVS = 4  # with fewer, a worker's messages would outweigh its steps
+    from harness.api.judging import Found
 
 
 def _finite(value: float | None) -> float | None:
@@ -42,12 +35,22 @@ Workers = Annotated[
 def evaluate(
     env: Env,
     agent: Judged = None,
-    episodes: Episodes = _EPISODES,
+    episodes: Episodes = 10,
     envs: Envs = None,
     workers: Workers = None,
     seed: Seed = 0,
     min_return: Annotated[
         float | None, typer.Option(callback=_finite, metavar="X", help="Exit with status 1 if the mean is lower.")
+    ] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="POLICY", help="Compare on the same seeds with NAME@VERSION, random or file.py:function."),
+    ] = None,
+    min_gain: Annotated[
+        float | None,
+        typer.Option(
+            callback=_finite, metavar="X", help="Exit with status 1 unless the gain's whole interval is above X."
+        ),
     ] = None,
     video: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Film the first episode: mp4, webm or gif.")
@@ -63,18 +66,28 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Score an agent on greedy episodes, and measure its bias."""
-    from harness.report import judgements
+    from agentd_client import InvalidInput
+    from harness.report import content, decision, judgements
 
-    task = options.task(env, env_arg, max_steps, wrapper, history)
-    result, others = _play(task, agent, episodes, envs, workers, seed, lambda: open_host(server, store, device), video)
+    if min_gain is not None and against is None:
+        raise InvalidInput("--min-gain needs --against, to say what the gain is over")
+    place = {"server": server, "store": store, "device": device}
+    playing = {"seed": seed, "envs": envs, "workers": workers, "history": history, "max_steps": max_steps}
+    found = _play(agent, env, episodes, env_arg, wrapper, against=against, video=video, **playing, **place)
     if json:
-        print_json(dataclasses.asdict(result) | {"other_agents": others})
+        print_json(found.describe())
     else:
-        judgements.print_evaluation(result, others, in_full=False)
+        content.print_sections(judgements.score_sections(found, found.other_agents))
     if video:
         terminal.say(f"The first episode is in {video}")
-    if min_return is not None and result.mean_return < min_return:
-        terminal.say(f"failed: the mean return {result.mean_return:,.10g} is below --min-return {min_return:,.10g}")
+    failures = []
+    if min_return is not None and found.mean_return < min_return:
+        failures.append(f"the mean return {found.mean_return:,.10g} is below --min-return {min_return:,.10g}")
+    if min_gain is not None and found.against and not found.against.clears(min_gain):
+        failures.append(decision.shortfall(found.against, min_gain))
+    for failure in failures:
+        terminal.say(f"failed: {failure}")
+    if failures:
         raise typer.Exit(1)
 
 
@@ -83,7 +96,10 @@ def measure_bias(
         str | None, typer.Option(help="As for eval. Without it, use the episodes that the daemon's clients streamed.")
     ] = None,
     agent: Judged = None,
-    episodes: Annotated[int | None, counted("Episodes to play. Default: 10.", most=1_000_000)] = None,
+    episodes: Annotated[
+        int | None,
+        counted("Episodes to play. Default: until it can tell, for about 30 seconds at most.", most=1_000_000),
+    ] = None,
     envs: Envs = None,
     workers: Workers = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Chooses the episodes. Default: 0.")] = None,
@@ -99,7 +115,7 @@ def measure_bias(
 ) -> None:
     """Compare an agent's Q estimates with the returns it collects."""
     from agentd_client import InvalidInput
-    from harness.report import judgements
+    from harness.report import content, judgements
 
     if env is None:
         if env_arg or wrapper or {episodes, envs, workers, seed, max_steps, history} != {None}:
@@ -112,13 +128,13 @@ def measure_bias(
             )
         with open_host(server, store, device) as host:
             return _measure_streamed(host, agent, json)
-    task, count = options.task(env, env_arg, max_steps, wrapper, history), episodes or _EPISODES
-    result, others = _play(task, agent, count, envs, workers, seed or 0, lambda: open_host(server, store, device))
+    place = {"server": server, "store": store, "device": device}
+    playing = {"seed": seed or 0, "envs": envs, "workers": workers, "history": history, "max_steps": max_steps}
+    found = _play(agent, env, episodes, env_arg, wrapper, **playing, **place)
     if json:
-        names = {"env": result.env, "agent": result.agent, "version": result.version}
-        print_json(names | dataclasses.asdict(result.bias))
+        print_json({"env": found.env, "agent": found.agent, "version": found.version} | dataclasses.asdict(found.bias))
     else:
-        judgements.print_evaluation(result, others, in_full=True)
+        content.print_sections(judgements.bias_sections(found, found.other_agents))
 
 
 def watch(
@@ -147,53 +163,18 @@ def watch(
 
 
 def _play(
-    task: Task,
-    agent: str | None,
-    episodes: int,
-    envs: int | None,
-    workers: int | None,
-    seed: int,
-    connect: Callable[[], Host],
-    video: Path | None = None,
-) -> tuple[Evaluation, list[str]]:
-    """The result, and the user's other agents for this task."""
-    from harness.envs.seeding import unseeded_note
-    from harness.report import progress
-    from harness.running import evaluation
-    from harness.running.video import filmed
-    from harness.running.workers import EpisodePool, spare_cores
+    agent: str | None, env: str, episodes: int | None, env_arg: EnvArgs, wrapper: Wrappers, **options: Any
+) -> Found:
+    from harness.api.judging import evaluate
 
-    # A simulator that we do not know may not allow a second instance.
-    count = min(episodes, envs or (_ENVS if task.short else 1))
-    if workers is None:
-        workers = spare_cores() if task.short else 0
-    is_slow = task.short is not None and task.short.is_slow
-    if is_slow and not envs:
-        count = min(count, max(_FEWEST_SHARED_ENVS, math.ceil(episodes / (1 + workers))))
-    with prints_diverted(), contextlib.ExitStack() as stack:
-        pool = stack.enter_context(EpisodePool(task, count, episodes, workers))
-        if is_slow:
-            # They get ready while this process loads the agent.
-            pool.start(episodes - count)
-        instances = [stack.enter_context(filmed(task, video))] if video else []
-        instances += stack.enter_context(task.instances(count - len(instances), len(instances)))
-        host = stack.enter_context(connect())
-        judged, others = evaluation.choose_agent(host, task, instances[0], agent)
-        with progress.counting("Playing", episodes) as advance:
-            result = evaluation.evaluate(judged, task, instances, episodes, seed, advance, pool)
-    if result.mask_source:
-        terminal.say(progress.mask_note(result.mask_source))
-    if result.seed is None:
-        terminal.say(unseeded_note(task.name))
-    if not task.wrapping and (wrapping := judged.spec.labels.get("wrapping")) and not task.is_remote:
-        terminal.say(f"note: {judged.name} was trained with {wrapping}, and has played without")
-    return result, others
+    with prints_diverted():
+        return evaluate(agent, env, episodes, env_args=pairs(env_arg, "--env-arg"), wrappers=wrapper or (), **options)
 
 
 def _measure_streamed(host: Host, reference: str, json: bool) -> None:
     from agentd_client import NotFound
     from harness.analysis.bias import streamed
-    from harness.report import judgements
+    from harness.report import content, judgements
 
     agent = host.agent(reference)
     result = streamed.judge(agent, agent.recent_episodes())
@@ -204,4 +185,4 @@ def _measure_streamed(host: Host, reference: str, json: bool) -> None:
         bias = document.pop("bias")
         print_json({"env": None, "agent": reference, "version": result.version, **bias, "streamed": document})
     else:
-        judgements.print_streamed(agent, result)
+        content.print_sections(judgements.streamed_sections(agent, result))

@@ -2,19 +2,15 @@
 
 import dataclasses
 import shlex
-import threading
-from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from agentd.common import terminal
-from agentd.common.folders import default_root
 from agentd.common.options import EnvArgs, History, Wrappers, counted
 from agentd.common.prints import prints_diverted
-from agentd.common.terminal import Device, Json, Plugins, Server, Store, open_host, print_json
+from agentd.common.terminal import Device, Json, Plugins, Server, Store, print_json
 from harness.cli import options
 from harness.cli.options import Env, Envs, MaxSteps
 
@@ -45,23 +41,16 @@ def train(
     json: Json = False,
 ) -> None:
     """Train an agent, or resume it if it exists. Ctrl-C saves."""
-    from harness.envs.seeding import unseeded_note
-    from harness.report import board, progress, single_run
-    from harness.running import recording, training
+    from harness.api.training import run
+    from harness.report import single_run
+    from harness.running import training
 
     task = options.task(env, env_arg, max_steps, wrapper, history)
     given = options.settings(settings)
     plan = training.Plan(task, agent, algo, recipe, seed, given, steps, envs, eval_every, eval_episodes)
     address = terminal.chosen_server(server, store)
-    folder = (out or (store or default_root()) / "runs").expanduser()
-    with prints_diverted(), ExitStack() as stack:
-        where = f"the daemon at {address}" if address else f"embedded, device {device}"
-        recorder = stack.enter_context(recording.Recorder(folder, plan, where, is_shared=out is None))
-        boards = [stack.enter_context(board.Board(recorder))] if tensorboard else []
-        host = stack.enter_context(open_host(server, store, device))
-        watchers = [recorder, *boards, stack.enter_context(progress.TrainingProgress())]
-        outcome = training.train(host, plan, watchers, _stop_on_signals())
-        published = host.agent(outcome.agent).info().published is not None
+    with prints_diverted():
+        outcome, kept, published = run(plan, out, tensorboard, server, store, device)
 
     version = f"@{outcome.better_version.version}" if outcome.better_version else "@latest" * published
     flags = [
@@ -75,27 +64,11 @@ def train(
         ("--server", address) if address else ("--store", store),
     ]
     command = shlex.join(["harness", "eval", *(str(word) for flag in flags if flag[1] for word in flag)])
-    kept = recorder.folder if (recorder.folder / recording.RUN).exists() else None
     if json:
         print_json(
             {"env": task.name, **dataclasses.asdict(outcome), "out": kept and str(kept), "eval_command": command}
         )
     else:
         single_run.print_training(outcome, kept, command)
-    if not outcome.repeatable:
-        terminal.say(unseeded_note(task.name))
     if outcome.interrupted:
         raise typer.Exit(130)
-
-
-def _stop_on_signals() -> Callable[[], bool]:
-    """The first Ctrl-C or SIGTERM lets the step finish; a second breaks out of an environment that hangs."""
-    stop = threading.Event()
-
-    def handle(number: int, frame: object) -> None:
-        if stop.is_set():
-            raise KeyboardInterrupt
-        stop.set()
-
-    terminal.on_stop(handle)
-    return stop.is_set

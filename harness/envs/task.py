@@ -1,5 +1,6 @@
 """What `--env` names, as the harness makes, names and records it."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -29,7 +30,8 @@ class Task(Source):
     def recorded(self) -> dict[str, Any]:
         """The constructor's arguments, and any wrapping under the names of its flags."""
         wrapping = {_WRAPPERS: list(self.wrappers), _HISTORY: self.history if self.history > 1 else None}
-        return self.arguments | {flag: value for flag, value in wrapping.items() if value}
+        plain = json.loads(json.dumps(self.arguments, default=_kind))
+        return plain | {flag: value for flag, value in wrapping.items() if value}
 
     @property
     def is_remote(self) -> bool:
@@ -40,6 +42,11 @@ class Task(Source):
         return super().is_file and not self.is_remote
 
     @property
+    def is_instance(self) -> bool:
+        """Whether it is one environment that is already made, so that there can be no second."""
+        return False
+
+    @property
     def is_atari(self) -> bool:
         return atari.is_game(self.name)
 
@@ -47,6 +54,12 @@ class Task(Source):
     def settings(self) -> dict[str, Any]:
         """What a new agent for this task has by default, beyond its recipe."""
         return {"clip_rewards": True} if self.is_atari else {}
+
+    def labels(self, env: Environment) -> dict[str, str]:
+        """What an agent keeps of the task that it was made for."""
+        arguments = json.dumps(self.arguments, sort_keys=True, default=_kind) if self.arguments else None
+        labels = {"env": self.label, "env_args": arguments, "wrapping": self.wrapping, "served": env.served}
+        return {key: text for key, text in labels.items() if text}
 
     @property
     def slug(self) -> str:
@@ -69,6 +82,8 @@ class Task(Source):
         """`beside` says how many are open already."""
         if count + beside > limits.LANES:
             raise LimitExceeded(f"--envs may be at most {limits.LANES:,}")
+        if count + beside > 1 and count and self.is_instance:
+            raise LimitExceeded("an instance plays one episode at a time; for more, pass a function that makes one")
         with ExitStack() as stack:
             made: list[Environment] = []
             try:
@@ -79,6 +94,11 @@ class Task(Source):
                     raise NotMade(f"{error}; if only one instance may run, pass --envs 1") from None
                 raise
             yield made
+
+
+def _kind(value: Any) -> Any:
+    """Python callers may pass any object to a constructor."""
+    return value.tolist() if hasattr(value, "tolist") else f"<{type(value).__name__}>"
 
 
 def slug(text: str) -> str:

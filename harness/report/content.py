@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from rich.text import Text
+
 from agentd.common.terminal import output, print_table, printable
 from harness.report.curves import print_curves
 
@@ -46,14 +48,21 @@ def print_sections(sections: Sequence[Section]) -> None:
     for section in sections:
         if section.page_only:
             continue
-        output.print(printable(section.title), style="bold")
-        output.print()
+        if section.title:
+            output.print(printable(section.title), style="bold")
+            output.print()
         print_panels(section.panels)
         for table in section.tables:
             print_table("", *table)
             output.print()
         if lines := [line for line in (*section.notes, section.verdict) if line]:
             output.print("\n".join(map(printable, lines)), end="\n\n")
+
+
+def as_text(sections: Sequence[Section]) -> str:
+    with output.capture() as captured:
+        print_sections(sections)
+    return Text.from_ansi(captured.get()).plain.rstrip()
 
 
 def print_panels(panels: Sequence[Panel]) -> None:

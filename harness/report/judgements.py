@@ -1,8 +1,8 @@
-"""Scores and bias as tables on standard output, within 80 columns."""
+"""What is said of a score, a comparison and bias. The tables fit 80 columns."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from agentd.common.terminal import number, output, print_table, say
+from agentd.common.terminal import number
 from agentd_client import Agent
 from harness.analysis.bias import Bias
 from harness.analysis.bias.breakdown import NEAR, Origins
@@ -10,7 +10,9 @@ from harness.analysis.bias.exact import Exact
 from harness.analysis.bias.measurement import TOLERATED, Verdict
 from harness.analysis.bias.streamed import Streamed
 from harness.analysis.statistics import Mean
+from harness.report import decision
 from harness.report.amounts import amount, plural, with_interval
+from harness.report.content import Section, Table
 from harness.running.evaluation import Evaluation
 
 Texts = tuple[str, ...]
@@ -19,36 +21,31 @@ _MEAN_COLUMNS = ["", ">mean", ">95% interval"]
 _NO_INTERVAL = "needs 2 episodes"
 
 
-def print_evaluation(result: Evaluation, others: Sequence[str], *, in_full: bool) -> None:
-    """The score with a summary of the bias or, `in_full`, all of the bias."""
-    name = result.agent.partition("@")[0]
-    who = f"the shipped policy {name}" if result.shipped else _reference(name, result.version)
-    episodes = len(result.returns)
-    say(f"Agent: {who} ({result.algorithm}, {result.trained_steps:,} steps)", output)
-    where = f"{result.served} at {result.env}" if result.served else result.env
-    seed = "which may not repeat" if result.seed is None else f"seed {result.seed}"
-    say(f"Environment: {where}, {plural(episodes, 'episode')}, {seed}", output)
-    if others:
-        say(f"Your agents for {result.env}, for --agent: {', '.join(others)}", output)
-    output.print()
-    if in_full:
-        _print_breakdown(result.bias)
-    else:
-        score = [
-            ("Return", *_figure(Mean(result.mean_return, result.ci))),
-            ("Episode length", number(sum(result.lengths) / episodes, 1), ""),
+def score_sections(result: Evaluation, others: Sequence[str]) -> list[Section]:
+    """The score, with a summary of the bias. A comparison's verdict comes first."""
+    bias, against = result.bias, result.against
+    rows = [("Return", *_figure(Mean(result.mean_return, result.ci)))]
+    if against:
+        rows += [
+            ("The other side's return", amount(against.mean_return), ""),
+            ("Difference", *_signed(against.difference)),
         ]
-        _print_section("", _MEAN_COLUMNS, score + summary(result.bias))
-    if result.capped_episodes:
-        output.print(f"{result.capped_episodes} of {episodes} episodes hit the cap of {result.step_cap:,} steps.")
-    _print_conclusion(result.bias)
+    rows += [("Episode length", number(sum(result.lengths) / len(result.lengths), 1), ""), *summary(bias)]
+    score = [_setting(result, others), Section("", tables=[Table(_MEAN_COLUMNS, rows)], notes=_caveats(bias, result))]
+    if not against:
+        return [*score, *_conclusion(bias, "Verdict")]
+    lead = decision.lead(_who(result), against, is_seeded=result.seed is not None)
+    return [*lead, *score, decision.worst(against), *_conclusion(bias, "Bias")]
 
 
-def print_streamed(agent: Agent, result: Streamed) -> None:
-    say(f"Agent: {_reference(agent.name, result.version)} ({agent.spec.algorithm})", output)
-    output.print(provenance(result) + "\n")
-    _print_breakdown(result.bias)
-    _print_conclusion(result.bias)
+def bias_sections(result: Evaluation, others: Sequence[str]) -> list[Section]:
+    bias = result.bias
+    return [*_conclusion(bias, "Verdict"), _setting(result, others), *_in_full(bias, result)]
+
+
+def streamed_sections(agent: Agent, result: Streamed) -> list[Section]:
+    setting = [f"Agent: {_reference(agent.name, result.version)} ({agent.spec.algorithm})", provenance(result)]
+    return [*_conclusion(result.bias, "Verdict"), Section("", notes=setting), *_in_full(result.bias)]
 
 
 def provenance(result: Streamed) -> str:
@@ -70,32 +67,77 @@ def summary(bias: Bias) -> list[Texts]:
     return rows + ([("Bias / mean size of return", *_percent(bias.normalised, signed=True))] if bias.normalised else [])
 
 
-def verdict(bias: Bias) -> str:
+def verdict(bias: Bias, label: str = "Verdict") -> str:
     if bias.exact:
         error = amount(bias.exact.along_episodes.policy_error, signed=True)
         evidence = f"By the task's model, its bias is exactly {error}."
     elif bias.verdict is Verdict.CANNOT_TELL:
-        evidence = "Longer episodes are needed."
+        evidence = "Longer episodes are needed; --max-steps sets their limit."
     elif bias.verdict is Verdict.TOO_FEW:
-        evidence = f"It had {bias.episodes:,}; more will narrow the interval."
+        evidence = f"It had {bias.episodes:,}; play more to narrow the interval."
     elif bias.verdict is Verdict.CALIBRATED:
         evidence = f"On average, its estimates are within {TOLERATED:.0%} of its returns."
     else:
         direction = "high" if bias.verdict is Verdict.OVER else "low"
         evidence = f"On average, its estimates are {amount(abs(bias.mean or 0))} too {direction}."
-    return f"Verdict: {bias.verdict}. {evidence}"
+    return f"{label}: {bias.verdict}. {evidence}"
 
 
-def _print_conclusion(bias: Bias) -> None:
-    if bias.steps:
-        output.print(f"Bias is measured over {plural(bias.steps, 'step')}{f'; {bias.note}' if bias.note else ''}.")
-    else:
-        output.print(f"Bias from episodes: {bias.note}.")
-    output.print(verdict(bias), style="bold")
+def breakdown(bias: Bias) -> list[Section]:
+    sections = []
+    if bias.origins:
+        deciles = [
+            (amount(row.mean_estimate), amount(row.mean_discounted_return), *_signed(row.bias), f"{row.steps:,}")
+            for row in bias.calibration
+        ]
+        positions = [
+            (_span(row.first, row.last), *_signed(row.bias), _signed(row.born)[0], f"{row.steps:,}")
+            for row in bias.by_position
+        ]
+        by_decile = Table([">estimate", ">return", ">bias", ">95% interval", ">steps"], deciles)
+        by_position = Table([">step", ">bias", ">95% interval", ">born here", ">steps"], positions)
+        sections = [
+            Section("Calibration, by decile of the estimate", tables=[by_decile]),
+            Section("By position in the episode", tables=[by_position]),
+            _origins(bias.origins),
+        ]
+    return sections + ([_exact(bias.exact)] if bias.exact else [])
 
 
-def _print_breakdown(bias: Bias) -> None:
-    if bias.overestimated_share and bias.origins:
+def _who(result: Evaluation) -> str:
+    name = result.agent.partition("@")[0]
+    return f"the shipped policy {name}" if result.shipped else _reference(name, result.version)
+
+
+def _setting(result: Evaluation, others: Sequence[str]) -> Section:
+    where = f"{result.served} at {result.env}" if result.served else result.env
+    seed = "which may not repeat" if result.seed is None else f"seed {result.seed}"
+    lines = [
+        f"Agent: {_who(result)} ({result.algorithm}, {result.trained_steps:,} steps)",
+        f"Environment: {where}, {plural(len(result.returns), 'episode')}, {seed}",
+    ]
+    return Section("", notes=lines + [f"Your agents for {result.env}, for --agent: {', '.join(others)}"] * bool(others))
+
+
+def _conclusion(bias: Bias, label: str) -> list[Section]:
+    lines = [f"{'Or: ' if place else 'What to do: '}{advice.text}" for place, advice in enumerate(bias.advice)]
+    return [Section("", verdict=verdict(bias, label)), Section("", notes=lines + bias.remarks)]
+
+
+def _caveats(bias: Bias, result: Evaluation | None) -> list[str]:
+    lines = []
+    if result and result.capped_episodes:
+        lines.append(
+            f"{result.capped_episodes} of {len(result.returns)} episodes hit the cap of {result.step_cap:,} steps."
+        )
+    if not bias.steps:
+        return [*lines, f"Bias from episodes: {bias.note}."]
+    return [*lines, f"Bias is measured over {plural(bias.steps, 'step')}{f'; {bias.note}' if bias.note else ''}."]
+
+
+def _in_full(bias: Bias, result: Evaluation | None = None) -> list[Section]:
+    tables = []
+    if bias.overestimated_share:
         rows = [
             *summary(bias),
             ("Spread (standard deviation)", amount(bias.spread), ""),
@@ -103,29 +145,11 @@ def _print_breakdown(bias: Bias) -> None:
             *((f"Bias of {name}", *_signed(own)) for name, own in bias.estimators.items()),
             *([("Optimistic - pessimistic target", *_signed(bias.target_gap))] if bias.target_gap else []),
         ]
-        _print_section("", _MEAN_COLUMNS, rows)
-        _print_section(
-            "Calibration, by decile of the estimate",
-            [">estimate", ">return", ">bias", ">95% interval", ">steps"],
-            (
-                (amount(row.mean_estimate), amount(row.mean_discounted_return), *_signed(row.bias), f"{row.steps:,}")
-                for row in bias.calibration
-            ),
-        )
-        _print_section(
-            "By position in the episode",
-            [">step", ">bias", ">95% interval", ">born here", ">steps"],
-            (
-                (_span(row.first, row.last), *_signed(row.bias), _signed(row.born)[0], f"{row.steps:,}")
-                for row in bias.by_position
-            ),
-        )
-        _print_origins(bias.origins)
-    if bias.exact:
-        _print_exact(bias.exact)
+        tables = [Table(_MEAN_COLUMNS, rows)]
+    return [Section("", tables=tables, notes=_caveats(bias, result)), *breakdown(bias)]
 
 
-def _print_origins(origins: Origins) -> None:
+def _origins(origins: Origins) -> Section:
     busiest = origins.busiest_step
     rows = [
         ("At the step itself", origins.at_this_step),
@@ -134,12 +158,15 @@ def _print_origins(origins: Origins) -> None:
         ("  far ahead", origins.far_ahead),
         (f"In the last {NEAR} steps before a termination", origins.before_termination),
     ]
-    print_table("Where a step's bias is born", _MEAN_COLUMNS, ((label, *_signed(part)) for label, part in rows))
     mean, interval = _signed(busiest.born)
-    output.print(f"Of single steps, step {busiest.first:,} gives rise to most: {mean} ({interval}).\n")
+    return Section(
+        "Where a step's bias is born",
+        tables=[Table(_MEAN_COLUMNS, [(label, *_signed(part)) for label, part in rows])],
+        notes=[f"The step of the episode where the most bias arises is step {busiest.first:,}: {mean} ({interval})."],
+    )
 
 
-def _print_exact(exact: Exact) -> None:
+def _exact(exact: Exact) -> Section:
     columns = exact.at_start, exact.along_episodes, exact.all_pairs
     rows = [
         ("Q estimate", "estimate", False),
@@ -150,16 +177,9 @@ def _print_exact(exact: Exact) -> None:
         ("  error", "optimal_error", True),
         ("  root mean square error", "optimal_rms_error", False),
     ]
-    _print_section(
-        "Exact, from the task's model",
-        ["", ">at the start", ">along episodes", ">all (s, a)"],
-        ((label, *(amount(getattr(each, key), signed=sign) for each in columns)) for label, key, sign in rows),
-    )
-
-
-def _print_section(title: str, columns: Iterable[str], rows: Iterable[Texts]) -> None:
-    print_table(title, columns, rows)
-    output.print()
+    cells = [(label, *(amount(getattr(each, key), signed=sign) for each in columns)) for label, key, sign in rows]
+    table = Table(["", ">at the start", ">along episodes", ">all (s, a)"], cells)
+    return Section("Exact, from the task's model", tables=[table])
 
 
 def _reference(name: str, version: int | None) -> str:

@@ -1,11 +1,12 @@
 """A report as one HTML page that needs no other file, with its figures and numbers also in files of their own."""
 
 import base64
+import io
 import math
 import textwrap
 import warnings
-from collections.abc import Mapping, Sequence
-from importlib import resources
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import jinja2
@@ -23,6 +24,13 @@ from harness.running.recording import Row
 
 PAGE = "index.html"
 _ACROSS = 3
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("harness", "report"),
+    autoescape=True,
+    finalize=printable,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 _STYLE = {
     # Otherwise a name with dollar signs would be read as mathematics.
     "text.parse_math": False,
@@ -48,20 +56,34 @@ def write(folder: Path, title: str, sections: Sequence[Section], sheets: Mapping
     for name, rows in sheets.items():
         if rows:
             written.append(files.write_csv(folder / name, rows[0], (row.values() for row in rows)))
-    templates = jinja2.Environment(autoescape=True, finalize=printable, trim_blocks=True, lstrip_blocks=True)
-    template = templates.from_string(resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
-    page = template.render(title=title, sections=sections, images=images)
+    page = _TEMPLATES.get_template("page.html").render(title=title, sections=sections, images=images)
     return [files.replace(folder / PAGE, page.encode()), *written]
 
 
+def fragment(sections: Sequence[Section]) -> str:
+    """For a page that is not ours, such as a notebook."""
+    images = {}
+    for place, section in enumerate(sections):
+        if section.panels:
+            with _drawn(section) as figure:
+                figure.savefig(picture := io.BytesIO(), format="png", dpi=90)
+            images[place] = base64.b64encode(picture.getvalue()).decode()
+    return _TEMPLATES.get_template("fragment.html").render(sections=sections, images=images)
+
+
 def _save(section: Section, paths: list[Path]) -> list[Path]:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = _figure(section.title, section.panels, shares_legend=section.shares_legend)
+    with _drawn(section) as figure:
         for path in paths:
             with files.writing(path):
                 figure.savefig(path, dpi=130)
     return paths
+
+
+@contextmanager
+def _drawn(section: Section) -> Iterator[Figure]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield _figure(section.title, section.panels, shares_legend=section.shares_legend)
 
 
 def _figure(title: str, panels: Sequence[Panel], shares_legend: bool) -> Figure:

@@ -9,15 +9,15 @@ from harness.report.amounts import amount
 from harness.report.content import Line, Panel, Section, Table, print_panels
 from harness.running import recording
 from harness.running.recording import Row, Run
-from harness.running.training import Outcome, impossible_values
+from harness.running.training import BetterVersion, Outcome, impossible_values
 
 RETURN, VALUE = "Evaluation return", "Estimated and measured value"
-SHARE, RUN_LENGTH = "Share of optimistic targets", "Targets in a run of one choice"
+SHARE, RUN_LENGTH = "Share of optimistic targets", "Targets in a row of the same kind"
 
 
 def print_training(outcome: Outcome, folder: Path | None, eval_command: str) -> None:
     if folder:
-        print_panels(_panels(recording.read(folder)))
+        print_panels(panels(recording.read(folder)))
     rows = [("Steps", f"{outcome.steps:,}"), ("Updates", f"{outcome.updates:,}")]
     if outcome.new_steps:
         rows += [
@@ -36,13 +36,15 @@ def print_training(outcome: Outcome, folder: Path | None, eval_command: str) -> 
         output.print("For a page with its settings and curves:")
         say(f"  harness report {shlex.quote(str(folder))}", output)
     if better := outcome.better_version:
-        gain = better.mean_return - better.last_mean_return
-        best, last = amount(better.mean_return, span=gain), amount(better.last_mean_return, span=gain)
-        output.print(
-            f"Version {better.version} scored clearly better than the last on the same episodes: {best} against {last}."
-        )
+        output.print(better_version_note(better))
     output.print(f"To score {f'version {better.version}' if better else 'it'}:")
     say(f"  {eval_command}", output)
+
+
+def better_version_note(better: BetterVersion) -> str:
+    gain = better.mean_return - better.last_mean_return
+    best, last = amount(better.mean_return, span=gain), amount(better.last_mean_return, span=gain)
+    return f"Version {better.version} scored clearly better than the last on the same episodes: {best} against {last}."
 
 
 def sections(run: Run) -> list[Section]:
@@ -56,7 +58,7 @@ def sections(run: Run) -> list[Section]:
         " on ".join([about.agent, *dict.fromkeys(stretch.env for stretch in about.stretches)]),
         verdict=f"Warning: {warning}." if warning else "",
         tables=[Table(["", ">at the end"], rows)],
-        panels=_panels(run),
+        panels=panels(run),
         caption="Evaluations are greedy episodes. Value is the mean, over their steps, of the agent's Q estimate "
         "and of the discounted return that it then collected.",
     )
@@ -97,7 +99,7 @@ def _measures(last: Row, evaluations: Sequence[Row]) -> list[tuple[str, str]]:
     return rows
 
 
-def _panels(run: Run) -> list[Panel]:
+def panels(run: Run) -> list[Panel]:
     def lines(*curves: tuple[str, list[Row], str]) -> list[Line]:
         return [
             Line(label, [row["steps"] for row in known], [row[column] for row in known], colour=place)
@@ -108,11 +110,11 @@ def _panels(run: Run) -> list[Panel]:
     progress, evaluations = run.progress, run.evaluations
     returns = ("evaluation", evaluations, "mean_return"), ("last 100 in training", progress, "recent_return")
     values = ("Q estimate", evaluations, "mean_estimate"), ("discounted return", evaluations, "mean_discounted_return")
-    panels = [
+    every = [
         Panel("Return", lines(*returns), in_terminal=True),
         Panel(VALUE, lines(*values), in_terminal=True),
         Panel("Mean Q in training", lines(("mean Q", progress, "mean_q"))),
         Panel(SHARE, lines(("share", progress, "optimistic_share"))),
         Panel(RUN_LENGTH, lines(("length", progress, "choice_run_length"))),
     ]
-    return [panel for panel in panels if panel.lines]
+    return [panel for panel in every if panel.lines]

@@ -10,7 +10,7 @@ from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
-from agentd.common.terminal import number, output, printable, say
+from agentd.common.terminal import output, printable, say
 from agentd_client import Agent, Stats, Unreachable
 from harness.analysis.bias import streamed
 from harness.report import curves, judgements
@@ -78,9 +78,7 @@ def _screen(history: Sequence[tuple[float, Look]]) -> Group:
     stats, greedy = seen.stats, seen.greedy
     lines = [f"Learning: {_learning(stats)}"]
     if stats.optimistic_share is not None:
-        lines.append(
-            f"Targets: {stats.optimistic_share:.0%} optimistic, in runs of {number(stats.choice_run_length, 1)}"
-        )
+        lines.append(f"Share of optimistic targets: {stats.optimistic_share:.0%}")
     if warning := impossible_values(stats.steps, stats.mean_q, stats.value_bound):
         lines.append(f"Warning: {warning}.")
     if greedy:

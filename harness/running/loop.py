@@ -78,7 +78,7 @@ def _overlap(envs: Sequence[Environment], lanes: list[int], actions: np.ndarray)
             send(actions[row])
 
 
-def play(stream: LaneStream, envs: Sequence[Environment], seeds: Sequence[int], run_on: int = 0) -> Iterator[Episode]:
+def play(stream: Exchanger, envs: Sequence[Environment], seeds: Sequence[int], run_on: int = 0) -> Iterator[Episode]:
     """One episode for each seed, yielded as they finish. Those that reach the limit go `run_on` steps further."""
     return play_numbered(stream, envs, enumerate(seeds), run_on)
 

@@ -1,7 +1,6 @@
 """Training one agent: creating or resuming it, evaluating as it goes, and saving however the run ends."""
 
 import contextlib
-import json
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -133,7 +132,7 @@ def create(host: Host, plan: Plan, name: str, env: Environment) -> Agent:
     spaces = env.observation_space, env.action_space
     defaults = (Task(env.served) if env.served else plan.task).settings
     settings = {"schedule_steps": plan.first_goal, **defaults, **plan.settings}
-    recipe, labels = plan.recipe or "tuned", _labels(plan.task, env)
+    recipe, labels = plan.recipe or "tuned", plan.task.labels(env)
     labels |= {"mask": env.mask_source} if env.mask_source else {}
     host.create(name, plan.algorithm, *spaces, seed=plan.seed or 0, recipe=recipe, settings=settings, labels=labels)
     return host.agent(f"{name}@latest")
@@ -151,12 +150,6 @@ def impossible_values(steps: float, mean_q: float | None, value_bound: float | N
         f"at step {steps:,.0f} the mean Q was {mean_q:,.4g}, but the rewards seen could never add up to more than "
         f"{value_bound:,.4g} in size"
     )
-
-
-def _labels(task: Task, env: Environment) -> dict[str, str]:
-    arguments = json.dumps(task.arguments, sort_keys=True) if task.arguments else None
-    labels = {"env": task.label, "env_args": arguments, "wrapping": task.wrapping, "served": env.served}
-    return {key: text for key, text in labels.items() if text}
 
 
 def _open_agent(host: Host, plan: Plan, env: Environment, watchers: Sequence[Watcher]) -> tuple[Agent, int]:
@@ -179,15 +172,15 @@ def _open_agent(host: Host, plan: Plan, env: Environment, watchers: Sequence[Wat
         raise InvalidInput(f"the name {name!r} is reserved for a shipped policy; choose another --agent")
     if "schedule_steps" not in agent.spec.settings:
         raise InvalidInput(f"{name} is an imported model, which is frozen; choose another --agent")
-    labels = {key: text for key, text in agent.spec.labels.items() if key != "mask"}
-    if plan.agent is None and labels != _labels(task, env):
+    labels = {key: text for key, text in agent.spec.labels.items() if key not in ("mask", "columns")}
+    if plan.agent is None and labels != task.labels(env):
         raise InvalidInput(f"{name} was trained with {labels}; name the agent to train with --agent")
     check_fit(agent, task, env)
-    _check_agreement(agent, plan)
+    check_agreement(agent, plan)
     return agent, plan.steps or agent.spec.settings["schedule_steps"]
 
 
-def _check_agreement(agent: Agent, plan: Plan) -> None:
+def check_agreement(agent: Agent, plan: Plan) -> None:
     spec = agent.spec
     for key in plan.settings.keys() - spec.settings.keys():
         raise InvalidInput(f"{spec.algorithm} has no setting {key!r}; the nearest is {nearest(key, spec.settings)!r}")

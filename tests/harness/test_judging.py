@@ -40,13 +40,13 @@ def stream_episodes(agent, count):
             stream.step([1], 10, True)
 
 
-def test_the_tables_fit_80_columns_and_end_in_a_verdict(harness, host, name):
+def test_the_tables_fit_80_columns_and_start_with_a_verdict(harness, host, name):
     host.create(name, "adaaq", Discrete(9), Discrete(4))
     table = harness("bias", "--env", "gridworld-3", "--agent", name, "--max-steps", 50).stdout
     for words in ("Calibration", "By position", "is born", "Bias of table 2", "pessimistic", "Optimal value"):
         assert words in table
     assert max(map(len, table.splitlines())) <= 80 and "\x1b" not in table
-    assert table.splitlines()[-1].startswith("Verdict: overestimates.")
+    assert table.splitlines()[0].startswith("Verdict: overestimates.")
 
 
 def test_min_return_and_video(harness, create, tmp_path):

@@ -14,7 +14,7 @@ from harness.analysis import bias
 from harness.analysis.episodes import Episode
 from harness.analysis.statistics import stratified_mean
 from harness.envs.task import Task
-from harness.report import comparison, judgements, progress, single_run
+from harness.report import comparison, content, judgements, progress, single_run
 from harness.report.amounts import amount, with_interval
 from harness.report.curves import chart
 from harness.running import recording, training
@@ -119,7 +119,7 @@ def test_the_bias_verdict_and_its_tables_hold_in_any_units(unit, error, verdict,
     episodes = [Episode(at, 9, [paid * unit], [(10 + error) * unit], True) for at, paid in enumerate(rewards)]
     measured = bias.measure(episodes, 0.9)
     assert measured.verdict == verdict
-    judgements._print_breakdown(measured)
+    content.print_sections(judgements._in_full(measured))
     lines = capsys.readouterr().out.splitlines()
     shown = numbers(next(line for line in lines if "Bias (estimate" in line))
     assert shown == pytest.approx([measured.mean, *measured.ci], rel=5e-3, abs=0)

@@ -3,4 +3,4 @@
 from harness.analysis.bias.measurement import Bias, measure, measure_agent, values_states
 from harness.analysis.bias.steps import run_on
 
-__all__ = ["Bias", "measure", "measure_agent", "values_states", "run_on"]
+__all__ = ["Bias", "measure", "measure_agent", "run_on", "values_states"]

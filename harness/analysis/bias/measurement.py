@@ -28,6 +28,14 @@ class Verdict(StrEnum):
 
 
 @dataclass(frozen=True)
+class Advice:
+    cause: str
+    text: str
+    flags: list[str]
+    """For `harness train`, in place of any that the agent was trained with."""
+
+
+@dataclass(frozen=True)
 class Bias:
     """Over all the steps measured. With none, the figures are None and `note` says why."""
 
@@ -51,6 +59,9 @@ class Bias:
     exact: Exact | None = None
     estimate: str = "Q"
     """What the agent estimates: "Q", or "V" if it values states alone."""
+    remarks: list[str] = field(default_factory=list)
+    """On the two targets of an algorithm that alternates."""
+    advice: list[Advice] = field(default_factory=list)
 
 
 def values_states(algorithm: str) -> bool:
@@ -58,12 +69,14 @@ def values_states(algorithm: str) -> bool:
     return algorithm in ("sb3-ppo", "sb3-a2c")
 
 
-def measure_agent(episodes: Sequence[Episode], spec: AgentSpec, exact: Exact | None = None) -> Bias:
+def measure_agent(
+    episodes: Sequence[Episode], spec: AgentSpec, exact: Exact | None = None, tail: float = 0.025
+) -> Bias:
     """Allows for what this kind of agent estimates."""
     settings, coefficient = spec.settings, spec.settings.get("entropy_coefficient")
     entropy = "its temperature" if spec.algorithm == "sac" else f"{coefficient:.3g}" if coefficient else ""
     of_states = values_states(spec.algorithm)
-    return measure(episodes, settings["gamma"], settings.get("clip_rewards", False), exact, entropy, of_states)
+    return measure(episodes, settings["gamma"], settings.get("clip_rewards", False), exact, entropy, of_states, tail)
 
 
 def measure(
@@ -73,8 +86,12 @@ def measure(
     exact: Exact | None = None,
     entropy: str = "",
     of_states: bool = False,
+    tail: float = 0.025,
 ) -> Bias:
-    """`clipped` says that the agent estimates rewards clipped to [-1, 1], and `entropy` what they gain for each nat."""
+    """`clipped` says that the agent estimates rewards clipped to [-1, 1], and `entropy` what they gain for each nat.
+
+    `tail` is the chance that the mean's interval misses on each side.
+    """
     steps, estimate = Steps(episodes, gamma, clipped), "V" if of_states else "Q"
     if not len(steps):
         needs = "to their end" if gamma == 1 else f"for {horizon(gamma):,} steps"
@@ -99,7 +116,7 @@ def measure(
             "it estimates V(s) in place of Q(s, a), and for the random policy that it trained, "
             "so the bias of these greedy returns is not all error"
         )
-    overall, measured = steps.mean(steps.errors), int((steps.position == 0).sum())
+    overall, measured = steps.mean(steps.errors, tail=tail), int((steps.position == 0).sum())
     mean, ci = overall.mean, overall.ci
     size = steps.average(np.abs(steps.returns))
     sampled = _verdict(ci, size) if ci and measured >= _FEWEST_EPISODES else Verdict.TOO_FEW

@@ -86,11 +86,11 @@ class Steps:
         """Steps are pooled: a mean of episodes' means would overweight the short, unlucky ones."""
         return float(np.average(values[where], weights=self.weights[where]))
 
-    def mean(self, values: np.ndarray, where: np.ndarray | slice = slice(None)) -> Mean:
+    def mean(self, values: np.ndarray, where: np.ndarray | slice = slice(None), tail: float = 0.025) -> Mean:
         """The average, with its interval."""
         episode, weights = self.episode[where], self.weights[where]
         totals, counts = np.bincount(episode, weights * values[where]), np.bincount(episode, weights)
-        return pooled_mean(totals[counts > 0], counts[counts > 0])
+        return pooled_mean(totals[counts > 0], counts[counts > 0], tail)
 
 
 def _chances_of_passing(lengths: np.ndarray, terminated: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agentd_client import Agent, Ending, RecentEpisode
+from harness.analysis.bias.advice import advised
 from harness.analysis.bias.measurement import Bias, measure_agent
 from harness.analysis.episodes import Episode
 
@@ -41,7 +42,7 @@ def judge(agent: Agent, recent: Sequence[RecentEpisode]) -> Streamed | None:
         other_episodes=len(begun) - len(own),
         returns=returns,
         mean_return=statistics.fmean(returns) if returns else None,
-        bias=measure_agent(episodes, agent.spec),
+        bias=advised(measure_agent(episodes, agent.spec), episodes, agent.info()),
     )
 
 

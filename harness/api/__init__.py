@@ -1,0 +1,1 @@
+"""`harness.train` and `harness.evaluate`. The commands are layers on these."""
