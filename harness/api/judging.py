@@ -5,7 +5,7 @@ import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from agentd.common import terminal
 from agentd_client import Agent, Host, InvalidInput
@@ -14,9 +14,14 @@ from harness.envs.seeding import unseeded_note
 from harness.envs.task import Task
 from harness.report import content, judgements, notebook, progress
 from harness.running import evaluation, looks, rivals
+from harness.running.moving import MOST_WORKERS, Mover, Work
 from harness.running.video import filmed
 from harness.running.workers import EpisodePool, spare_cores
 
+_EPISODES = 10
+# Ten episodes would miss a crash that comes once in five about a tenth of the time, and call the policy better.
+_EPISODES_AGAINST = 30
+_TYPICAL_STEPS = 200
 _ENVS = 16
 _FEWEST_SHARED_ENVS = 4  # with fewer, a worker's messages would outweigh its steps
 
@@ -43,12 +48,12 @@ class Found(evaluation.Evaluation):
 def evaluate(
     agent: Agent | str | None,
     env: Any,
-    episodes: int | None = 10,
+    episodes: int | Literal["auto"] | None = None,
     *,
     against: str | Agent | rivals.Controller | None = None,
     seed: int = 0,
     envs: int | None = None,
-    workers: int | None = 0,
+    workers: int | None = None,
     video: arguments.Folder = None,
     env_args: Mapping[str, Any] | None = None,
     wrappers: Sequence[str] = (),
@@ -61,9 +66,9 @@ def evaluate(
     """Scores an agent on greedy episodes, and measures its bias. The result has the keys of `harness eval --json`.
 
     `agent` is an Agent, NAME[@VERSION], or None for the policy that ships. `env` is as for `train`. `against` is an
-    Agent, anything that `--against` takes, or a function from an observation to an action. With `episodes=None`, it
-    plays until the bias can be told, as `harness bias` does. `workers=None` uses the spare cores, in which case a
-    script needs `if __name__ == "__main__"`. The other arguments are the flags of `harness eval`.
+    Agent, anything that `--against` takes, or a function from an observation to an action. `episodes` is 10 by default,
+    or 30 with `against`; "auto" plays until the bias can be told, as `harness bias` does. The rest are the flags of
+    `harness eval`.
     """
     if not isinstance(agent, Agent | str | None):
         raise InvalidInput(
@@ -71,15 +76,16 @@ def evaluate(
         )
     if isinstance(agent, Agent) and (server or store):
         raise InvalidInput("an Agent already has its host; leave out server and store, or pass its name")
-    episodes, seed = arguments.count("episodes", episodes, most=1_000_000), arguments.seed(seed) or 0
-    envs, workers = arguments.count("envs", envs), arguments.count("workers", workers, 0, 64)
+    planned, seed = _planned(episodes, is_compared=against is not None), arguments.seed(seed) or 0
+    envs, workers = arguments.count("envs", envs), arguments.count("workers", workers, 0, MOST_WORKERS)
     task, film = arguments.task(env, env_args, max_steps, wrappers, history), arguments.folder(video)
-    if workers is None or not isinstance(env, str):
-        workers = spare_cores() if task.short else 0
-    fewest = episodes or looks.SIZES[0]
+    # Short names allow any number of instances, so workers play episodes of their own. Others' lanes may only move.
+    movers = None if workers is None and not task.short else 0
+    workers = task.most_workers(workers, spare_cores() if task.short else 0)
+    fewest = planned or looks.SIZES[0]
     count = _lanes(task, fewest, envs, workers)
     with contextlib.ExitStack() as stack:
-        pool = stack.enter_context(EpisodePool(task, count, episodes or looks.SIZES[-1], workers))
+        pool = stack.enter_context(EpisodePool(task, count, planned or looks.SIZES[-1], workers))
         if task.short and task.short.is_slow:
             # They get ready while this process loads the agent.
             pool.start(fewest - count)
@@ -91,8 +97,10 @@ def evaluate(
             host = stack.enter_context(terminal.open_host(server, arguments.folder(store), device))
             judged, others = evaluation.choose_agent(host, task, instances[0], agent)
         rival = None if against is None else rivals.find(host, against)
-        with progress.counting("Playing", episodes and episodes * (2 if rival else 1)) as advance:
-            result = evaluation.evaluate(judged, task, instances, episodes, seed, advance, pool, rival)
+        work = Work(fewest * min(instances[0].limit, _TYPICAL_STEPS))
+        mover = stack.enter_context(Mover(task, instances, work, movers, lambda note: terminal.say(f"note: {note}")))
+        with progress.counting("Playing", planned and planned * (2 if rival else 1)) as advance:
+            result = evaluation.evaluate(judged, task, instances, planned, seed, advance, pool, rival, mover)
     if result.mask_source:
         terminal.say(progress.mask_note(result.mask_source))
     if result.seed is None:
@@ -106,6 +114,17 @@ def evaluate(
     if rival and callable(rival.player) and task.wrapping:
         terminal.say(f"note: {rival.name} got the observations that the agent got, after {task.wrapping}")
     return Found(**vars(result), other_agents=others)
+
+
+def _planned(episodes: Any, is_compared: bool) -> int | None:
+    """None plays until the bias can be told."""
+    if episodes is None:
+        return _EPISODES_AGAINST if is_compared else _EPISODES
+    if episodes != "auto":
+        return arguments.count("episodes", episodes, most=1_000_000)
+    if is_compared:
+        raise InvalidInput("a comparison's interval needs a number of episodes that is chosen beforehand, not 'auto'")
+    return None
 
 
 def _lanes(task: Task, episodes: int, envs: int | None, workers: int) -> int:

@@ -4,6 +4,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from harness.api import arguments
 from harness.envs.seeding import unseeded_note
 from harness.report import board, notebook, progress, single_run
 from harness.running import recording, training
+from harness.running.moving import MOST_WORKERS
 
 
 class Trained(NamedTuple):
@@ -33,6 +35,7 @@ def train(
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
     envs: int | None = None,
+    workers: int | None = None,
     eval_every: int | None = None,
     eval_episodes: int = 5,
     env_args: Mapping[str, Any] | None = None,
@@ -55,6 +58,7 @@ def train(
     counts = {
         "steps": arguments.count("steps", steps),
         "envs": arguments.count("envs", envs),
+        "workers": arguments.count("workers", workers, 0, MOST_WORKERS),
         "evaluate_every": arguments.count("eval_every", eval_every),
         "evaluation_episodes": arguments.count("eval_episodes", eval_episodes, least=0),
     }
@@ -78,6 +82,7 @@ def run(
 ) -> Trained:
     """On a host of its own, so that no lock and no replay outlasts the run."""
     address = terminal.chosen_server(server, store)
+    plan = replace(plan, is_served=bool(address))
     folder = (out or (store or default_root()) / "runs").expanduser()
     with ExitStack() as stack:
         where = f"the daemon at {address}" if address else f"embedded, device {device}"

@@ -13,7 +13,7 @@ from agentd.common import terminal
 from agentd.common.options import EnvArgs, History, Wrappers, counted, pairs
 from agentd.common.prints import prints_diverted
 from agentd.common.terminal import Device, Json, Plugins, Server, Store, open_host, print_json
-from harness.cli.options import Env, Envs, Episodes, Judged, MaxSteps, Seed
+from harness.cli.options import Env, Envs, Judged, MaxSteps, Seed, Workers
 
 if TYPE_CHECKING:
     from agentd_client import Host
@@ -26,16 +26,10 @@ def _finite(value: float | None) -> float | None:
     return value
 
 
-Workers = Annotated[
-    int | None,
-    typer.Option(min=0, max=64, help="Extra processes for a long run. Default: spare cores, for short names."),
-]
-
-
 def evaluate(
     env: Env,
     agent: Judged = None,
-    episodes: Episodes = 10,
+    episodes: Annotated[int | None, counted("Episodes to play. Default: 10, or 30 with --against.", most=10**6)] = None,
     envs: Envs = None,
     workers: Workers = None,
     seed: Seed = 0,
@@ -130,7 +124,7 @@ def measure_bias(
             return _measure_streamed(host, agent, json)
     place = {"server": server, "store": store, "device": device}
     playing = {"seed": seed or 0, "envs": envs, "workers": workers, "history": history, "max_steps": max_steps}
-    found = _play(agent, env, episodes, env_arg, wrapper, **playing, **place)
+    found = _play(agent, env, episodes or "auto", env_arg, wrapper, **playing, **place)
     if json:
         print_json({"env": found.env, "agent": found.agent, "version": found.version} | dataclasses.asdict(found.bias))
     else:
@@ -162,9 +156,7 @@ def watch(
             watching.follow(agent, every)
 
 
-def _play(
-    agent: str | None, env: str, episodes: int | None, env_arg: EnvArgs, wrapper: Wrappers, **options: Any
-) -> Found:
+def _play(agent: str | None, env: str, episodes: Any, env_arg: EnvArgs, wrapper: Wrappers, **options: Any) -> Found:
     from harness.api.judging import evaluate
 
     with prints_diverted():

@@ -14,13 +14,15 @@ Env = Annotated[
     str,
     typer.Option(metavar="NAME", help="A short name, a Gymnasium id, module:Id, file.py:factory or grpc://HOST:PORT."),
 ]
+Workers = Annotated[
+    int | None, typer.Option(min=0, max=64, help="The most extra processes for environments. Default: as many as help.")
+]
 Envs = Annotated[int | None, counted("Environments that step together.")]
 MaxSteps = Annotated[int | None, counted("Cut episodes here. Default: the environment's limit, or else 10,000.")]
 Judged = Annotated[
     str | None,
     typer.Option(metavar="NAME[@VERSION]", help="Default: the policy that ships for this environment."),
 ]
-Episodes = Annotated[int, counted("Episodes to play.", most=1_000_000)]
 Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="A setting; see `harness algos NAME`."),

@@ -22,6 +22,7 @@ def train(
     recipe: options.Recipe = None,
     steps: Annotated[int | None, counted("Steps in all. Default: see `harness envs`.")] = None,
     envs: Envs = None,
+    workers: options.Workers = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Seeds the agent and its episodes. Default: 0.")] = None,
     settings: options.Settings = None,
     eval_every: options.EvalEvery = None,
@@ -47,7 +48,7 @@ def train(
 
     task = options.task(env, env_arg, max_steps, wrapper, history)
     given = options.settings(settings)
-    plan = training.Plan(task, agent, algo, recipe, seed, given, steps, envs, eval_every, eval_episodes)
+    plan = training.Plan(task, agent, algo, recipe, seed, given, steps, envs, eval_every, eval_episodes, workers)
     address = terminal.chosen_server(server, store)
     with prints_diverted():
         outcome, kept, published = run(plan, out, tensorboard, server, store, device)

@@ -28,6 +28,7 @@ class Environment:
     def __init__(self, env: gym.Env, max_steps: int | None) -> None:
         self._door = env if isinstance(env, Door) else Door(env)
         self.env: gym.Env = self._door
+        self._stand_in: Any = None
         self.observation_space, self.action_space = env.observation_space, env.action_space
         lifted = lift_time_limit(self._door)
         # A limit that stays in place ends episodes itself, and its wrappers may count steps differently.
@@ -35,7 +36,7 @@ class Environment:
         self.is_capped = bool(max_steps or not lifted)
         self._takes_masks = self._door.takes_masks
         self._started: tuple[int, tuple[Any, Any]] | None = None
-        self._opening = Opening(self.observation_space)
+        self.opening = Opening(self.observation_space)
         self.lane = env.unwrapped if isinstance(env.unwrapped, Lane) and passes_actions_on(env) else None
         """Its place in a vector environment, if the other lanes can be played beside it."""
         if self.lane:
@@ -46,6 +47,18 @@ class Environment:
         """Where its action masks come from, once it has given one."""
         return self._door.mask_source
 
+    @property
+    def can_move(self) -> bool:
+        """Not if its steps overlap already, or if something here watches them."""
+        return self.env is self._door and not self.send_ahead
+
+    def move_to(self, stand_in: Any, at_once: bool) -> None:
+        """Hands over to an instance in a worker, now or at the next reset."""
+        self._stand_in = stand_in
+        if at_once:
+            self.env.close()
+            self.env, self.send_ahead = stand_in, stand_in.send_ahead
+
     def start_early(self, seed: int) -> None:
         """Makes the next `reset` with this seed now, which shows whether there are masks."""
         self._started = seed, self.reset(seed)
@@ -55,20 +68,21 @@ class Environment:
         started, self._started = self._started, None
         if started and started[0] == seed:
             return started[1]
+        if self._stand_in and self.env is self._door:
+            self.move_to(self._stand_in, at_once=True)
         observation, info = self.env.reset(seed=seed)
-        if self._opening.has_room:
-            self._opening.add_reset(seed, observation)
+        if self.opening.has_room:
+            self.opening.add_reset(seed, observation)
         return observation, info.get(masks.KEY) if self._takes_masks else None
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, Any]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        if self._opening.has_room:
-            self._opening.add_step(action, observation, reward, terminated, truncated)
+        outcome = self.opening.step(self.env, action) if self.opening.has_room else self.env.step(action)
+        observation, reward, terminated, truncated, info = outcome
         return observation, reward, terminated, truncated, info.get(masks.KEY) if self._takes_masks else None
 
     def is_repeatable(self) -> bool:
         """Whether its first seed and actions give the same again. This abandons any running episode."""
-        return self._opening.repeats_in(self._door)
+        return self.opening.repeats_in(self._stand_in or self._door)
 
     def close(self) -> None:
         self.env.close()

@@ -47,6 +47,10 @@ class GivenTask(Task):
     def is_instance(self) -> bool:
         return isinstance(self.given, _INSTANCES)
 
+    def most_workers(self, asked: int | None, default: int) -> int:
+        """None by default: whatever the caller's function records would stay in the worker."""
+        return 0 if self.is_instance else asked or 0
+
     def _make(self) -> Any:
         if self.is_instance:
             return _Borrowed(self.given)

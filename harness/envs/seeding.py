@@ -1,12 +1,13 @@
-"""Checks that an environment obeys its seed, by playing a run's first steps again once the run is over.
+"""A run's first steps, kept to be played again: in a worker that takes over, and at the end to check the seeding.
 
 A check made beforehand would change the run, in any environment or wrapper that remembers earlier episodes.
 """
 
 import copy
+import math
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 
@@ -17,35 +18,51 @@ from agentd_client.layout import Layout
 _SECONDS = 2  # a slow simulator repeats fewer
 
 
+class Cost(NamedTuple):
+    seconds: float
+    busy_seconds: float
+    """Those that it did not spend waiting."""
+
+
 class Opening:
     """An instance's first calls, each with a digest of what came back."""
 
     def __init__(self, observation_space: gym.Space) -> None:
         self.has_room = True
+        self.cost: Cost | None = None
+        """Of the quickest step, since any other may have been compiled or interrupted."""
         self._layout = Layout(observation_space)
         self._calls: list[tuple[Callable[[gym.Env], tuple[Any, ...]], int | None]] = []
 
     def add_reset(self, seed: int | None, observation: Any) -> None:
         self._add(lambda env: env.reset(seed=seed)[:1], observation)
 
-    def add_step(self, action: Any, *outcome: Any) -> None:
-        kept = copy.deepcopy(action)
-        self._add(lambda env: env.step(kept)[:4], *outcome)
+    def step(self, env: gym.Env, action: Any) -> Any:
+        kept, busy, started = copy.deepcopy(action), time.thread_time(), time.perf_counter()
+        outcome = env.step(action)
+        cost = Cost(time.perf_counter() - started, time.thread_time() - busy)
+        self.cost = min(self.cost or cost, cost)
+        self._add(lambda env: env.step(kept)[:4], *outcome[:4])
+        return outcome
+
+    def first_difference(self, env: gym.Env, seconds: float = math.inf) -> tuple[int, int | None] | None:
+        """Makes the calls in `env`, up to the first that gives something else. Its place, and its digest."""
+        deadline = time.monotonic() + seconds
+        for index, (call, digest) in enumerate(self._calls):
+            if (found := self._digest(*call(env))) != digest:
+                return index, found
+            if index and time.monotonic() > deadline:
+                break
+        return None
 
     def repeats_in(self, env: gym.Env) -> bool:
         try:
             if not self._calls:
                 self.add_reset(0, env.reset(seed=0)[0])
-            deadline = time.monotonic() + _SECONDS
-            for index, (call, digest) in enumerate(self._calls):
-                if self._digest(*call(env)) != digest:
-                    return False
-                if index and time.monotonic() > deadline:
-                    break
+            return not self.first_difference(env, _SECONDS)
         except AgentError:
             # The run itself is over, and its results stand.
             return False
-        return True
 
     def _add(self, call: Callable[[gym.Env], tuple[Any, ...]], *outcome: Any) -> None:
         self._calls.append((call, self._digest(*outcome)))

@@ -46,6 +46,10 @@ class Task(Source):
         """Whether it is one environment that is already made, so that there can be no second."""
         return False
 
+    def most_workers(self, asked: int | None, default: int) -> int:
+        """How many other processes may make it."""
+        return default if asked is None else asked
+
     @property
     def is_atari(self) -> bool:
         return atari.is_game(self.name)

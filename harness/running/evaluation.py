@@ -15,6 +15,7 @@ from harness.envs.models import known_model
 from harness.envs.task import Task
 from harness.logs.spaces import ASSUMED_SPACES, is_within
 from harness.running import looks, loop, workers
+from harness.running.moving import Mover
 from harness.running.rivals import Rival
 
 
@@ -77,6 +78,7 @@ def evaluate(
     on_episode: Callable[[], None],
     pool: workers.EpisodePool | None = None,
     rival: Rival | None = None,
+    mover: Mover | None = None,
 ) -> Evaluation:
     """With no count of `episodes`, it plays until the bias can be told. A long evaluation is shared with the `pool`."""
     check_fit(agent, task, envs[0])
@@ -93,7 +95,8 @@ def evaluate(
     lanes = max(len(envs) * (1 + pool.size), exact.LANES if model else 1)
     seeds = [loop.episode_seed(loop.Purpose.REPORT, seed, index) for index in range(most)]
     with agent.lane_stream(lanes, with_values=True, hold=True, with_estimators=True) as stream:
-        finishing = _counted(workers.play(stream, envs, seeds, bias.run_on(gamma), pool), on_episode)
+        timed = mover.ticking(stream) if mover else stream
+        finishing = _counted(workers.play(timed, envs, seeds, bias.run_on(gamma), pool), on_episode)
         if episodes:
             played = sorted(finishing, key=lambda episode: episode.index)
             errors = exact.errors(model, *exact.read_agent(stream, model), gamma, envs[0].limit) if model else None

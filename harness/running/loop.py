@@ -39,7 +39,7 @@ class _Rows:
     def __init__(self, stream: Exchanger) -> None:
         self._stream = stream
         self._rows: list[tuple[int, Event, Any, float, Any]] = []
-        self._asking: list[int] = []
+        self.asking: list[int] = []
         self._has_masks = False
 
     def __bool__(self) -> bool:
@@ -51,7 +51,7 @@ class _Rows:
 
     def step(self, lane: int, event: Event, observation: Any, reward: float, mask: Any) -> None:
         if event <= STEP:
-            self._asking.append(lane)
+            self.asking.append(lane)
         else:
             # The reset that follows may write into the same buffers.
             observation, mask = copy.deepcopy((observation, mask))
@@ -59,20 +59,20 @@ class _Rows:
             self._has_masks = True
         self._rows.append((lane, event, observation, reward, mask))
 
-    def send(self) -> tuple[list[int], Reply]:
+    def send(self, **options: Any) -> tuple[list[int], Reply]:
         """The lanes that were given actions, and the reply."""
         lanes, events, observations, rewards, masks = zip(*self._rows, strict=True)
-        asking, given = self._asking, list(masks) if self._has_masks else None
-        self._rows, self._asking, self._has_masks = [], [], False
+        asking, given = self.asking, list(masks) if self._has_masks else None
+        self._rows, self.asking, self._has_masks = [], [], False
         try:
-            return asking, self._stream.exchange(lanes, events, list(observations), rewards, masks=given)
+            return asking, self._stream.exchange(lanes, events, list(observations), rewards, masks=given, **options)
         except InvalidInput as error:
             # The agent checks every value against the spaces, so the environment's door need not do it twice.
             raise InvalidInput(f"the environment gave a value that the agent cannot take: {error}") from None
 
 
 def _overlap(envs: Sequence[Environment], lanes: list[int], actions: np.ndarray) -> None:
-    """Sends every remote environment, or lane of a vector, its action before any is waited for."""
+    """Sends its action to every environment that lives elsewhere, or in a vector, before any is waited for."""
     for row, lane in enumerate(lanes):
         if send := envs[lane].send_ahead:
             send(actions[row])
@@ -124,13 +124,21 @@ def learn(stream: LaneStream, envs: Sequence[Environment], seeds: Sequence[int],
     rows, lengths, taken = _Rows(stream), [0] * len(envs), 0
     # A lane of a vector environment may spend the others' next step on its reset.
     restarting: list[int] = []
+    is_sent = False
+
+    def send_ahead(reply: Reply) -> None:
+        nonlocal is_sent
+        is_sent = True
+        _overlap(envs, lanes, reply.actions)
+
     for lane, env in enumerate(envs):
         rows.start(lane, env, seeds[lane])
     while rows:
-        lanes, reply = rows.send()
+        lanes, is_sent = rows.asking[: steps - taken], False
+        actions = rows.send(meanwhile=send_ahead)[1].actions
+        if not is_sent:
+            _overlap(envs, lanes, actions)
         yield taken
-        lanes, actions = lanes[: steps - taken], reply.actions
-        _overlap(envs, lanes, actions)
         due, restarting = (restarting, []) if lanes else ([], restarting)
         for row, lane in enumerate(lanes):
             env = envs[lane]

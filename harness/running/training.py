@@ -19,6 +19,7 @@ from harness.envs.environment import Environment
 from harness.envs.task import Task, slug
 from harness.running import loop
 from harness.running.evaluation import check_fit
+from harness.running.moving import Mover, Work
 
 DEFAULT_STEPS = 100_000
 _REPORT_SECONDS = 0.5
@@ -39,6 +40,9 @@ class Plan:
     envs: int | None = None
     evaluate_every: int | None = None
     evaluation_episodes: int = 5
+    workers: int | None = 0
+    """The most processes that slow environments may move to."""
+    is_served: bool = False
 
     @property
     def first_goal(self) -> int:
@@ -125,7 +129,7 @@ def train(host: Host, plan: Plan, watchers: Sequence[Watcher], should_stop: Call
             envs += plan.task.other_lanes(envs[0])
         count = plan.envs or (short.envs if short and tuned else len(envs))
         with plan.task.instances(count - len(envs), beside=len(envs)) as others:
-            return _Training(host, agent, plan, goal, watchers, should_stop).run(envs + others)
+            return _Training(host, agent, plan, goal, watchers, should_stop, envs + others).run()
 
 
 def create(host: Host, plan: Plan, name: str, env: Environment) -> Agent:
@@ -208,8 +212,9 @@ class _Training:
         goal: int,
         watchers: Sequence[Watcher],
         should_stop: Callable[[], bool],
+        envs: list[Environment],
     ) -> None:
-        self._host, self._agent, self._plan, self._goal = host, agent, plan, goal
+        self._host, self._agent, self._plan, self._goal, self._envs = host, agent, plan, goal, envs
         self._watchers, self._should_stop = watchers, should_stop
         self._first = agent.stats().steps
         self._taken, self._seconds = 0, 0.0
@@ -219,8 +224,16 @@ class _Training:
         self._allows_another_instance = True
         self._idle: list[Environment] = []
         """The training environment, once training is over."""
+        # A simulator that nothing else makes twice may be the only one there is.
+        most = plan.workers if len(envs) > 1 or plan.task.short or plan.evaluation_episodes else 0
+        updates_here = not plan.is_served and "batch_size" in agent.spec.settings
+        self._mover = Mover(plan.task, envs, Work(goal - self._first, updates_here), most, self._note)
 
-    def run(self, envs: list[Environment]) -> Outcome:
+    def run(self) -> Outcome:
+        with self._mover:
+            return self._run(self._envs)
+
+    def _run(self, envs: list[Environment]) -> Outcome:
         agent, remaining = self._agent, self._goal - self._first
         if remaining <= 0:
             self._begin(envs)
@@ -275,6 +288,7 @@ class _Training:
                         watcher.masked(mask_source)
                 if self._taken == remaining or self._should_stop():
                     break
+                self._mover.tick()
                 if now - reported > _REPORT_SECONDS:
                     self._report()
                     reported = now
@@ -364,15 +378,18 @@ class _Training:
             return []
         task, count = self._plan.task, self._plan.evaluation_episodes
         try:
-            envs = stack.enter_context(task.instances(min(count, 8) if task.short else 1))
+            envs = stack.enter_context(self._mover.instances(min(count, 8 if task.short else self._plan.envs or 1)))
             # Some simulators take their port or licence only now.
             envs[0].reset(seed)
         except (EnvironmentFailed, LimitExceeded) as error:
             self._allows_another_instance = False
-            for watcher in self._watchers:
-                watcher.noted(f"only the last version is evaluated, since a second instance cannot run ({error})")
+            self._note(f"only the last version is evaluated, since a second instance cannot run ({error})")
             return []
         return envs
+
+    def _note(self, note: str) -> None:
+        for watcher in self._watchers:
+            watcher.noted(note)
 
 
 def _every(period: int, start: int) -> Callable[[int], bool]:

@@ -19,13 +19,12 @@ from harness.analysis.episodes import Episode
 from harness.envs.environment import Environment
 from harness.envs.task import Task
 from harness.running import loop
-from harness.running.processes import Pool
+from harness.running.processes import CLOSE_SECONDS, Pool
 
 # A worker takes about this long to start, so a shorter evaluation starts none.
 _PATIENCE_SECONDS = 0.5
 # With more, this process could not answer them all.
 _MOST_USEFUL = 7
-_CLOSE_SECONDS = 30
 
 
 def spare_cores() -> int:
@@ -36,7 +35,7 @@ class EpisodePool(Pool):
     """The workers of one evaluation. Each has `lanes` environments, as this process does."""
 
     def __init__(self, task: Task, lanes: int, episodes: int, most: int) -> None:
-        super().__init__(_work, task, lanes, grace=_CLOSE_SECONDS)
+        super().__init__(_work, task, lanes, grace=CLOSE_SECONDS)
         self.size = min(most, (episodes - 1) // lanes, limits.LANES // lanes - 1)
         self.first_lanes: dict[Any, int] = {}
         """By each started worker's pipe."""
