@@ -86,7 +86,7 @@ def train_and_score(trial, seed):
     started = time.monotonic()
     with tempfile.TemporaryDirectory() as store:
         shared = "--env", trial.env, *(f"--wrapper={wrapper}" for wrapper in trial.wrappers), "--store", store
-        trained = harness("train", *shared, "--steps", trial.steps, "--seed", seed)
+        trained = harness("train", *shared, "--steps", trial.steps, "--seed", seed, "--workers", 0)
         last = f"{trained['agent']}@{trained['version']}"
         scored = harness("eval", *shared, "--agent", last, "--episodes", EPISODES, "--workers", 0)
     return {
