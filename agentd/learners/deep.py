@@ -19,6 +19,7 @@ from agentd.learners.anchors import Anchor, supported
 from agentd.learners.base import Arrays, Learner, Saved, copy_into
 from agentd.learners.deep_policy import DeepPolicy, assembly_for
 from agentd.learners.diagnostics import widen_value_bound, with_run_length
+from agentd.learners.fast.cloning import FastCloning
 from agentd.learners.launchers import launcher_for
 from agentd.learners.losses import LOSSES
 from agentd.learners.optimisers import Optimiser
@@ -44,7 +45,7 @@ _ERROR_PERIOD, _ERROR_ROWS, _ERROR_WINDOW, _ERROR_HORIZON = 250, 128, 5_000, 500
 _EXPLODED = 1e6  # times the largest reward seen
 # Pretraining makes this many updates for each unit of the root of the log's steps, and copies its targets this often.
 _FEWEST_UPDATES, _UPDATES_PER_ROOT, _COPIES, _SHORTEST_PERIOD = 1_000, 50, 250, 10
-_UNSUPPORTED_WEIGHT = 0.1
+_UNSUPPORTED_WEIGHT = 0.2
 
 
 class DeepLearner(Learner):
@@ -196,36 +197,43 @@ class DeepLearner(Learner):
     def _prepare_behaviour(self) -> None:
         if behaviour := self.policy.networks.get("behaviour"):
             self._behaviour = self.add_optimiser("behaviour", behaviour, self.settings.learning_rate)
+            self._clone: Callable[[Batch], tuple[Array, Array]] = self._clone_by_autograd
+            if self.is_fast:
+                passes = self.fast_pass(behaviour), self.fast_pass(behaviour)
+                self._clone = FastCloning(self.policy.features, self._behaviour, *passes)
 
-    def _learn_held(self, batch: Batch, turn: Turn) -> Findings:
-        """Clones the stored discrete choices. To the rule, those that the clone seldom makes are then illegal."""
-        if "behaviour" not in self.policy.networks:
-            return self.learn(batch, turn)
-        features, choices, codec = self.policy.features, self.policy.choices, self.policy.codec
-        actions = torch.as_tensor(batch.actions)
+    def _clone_by_autograd(self, batch: Batch) -> tuple[Array, Array]:
+        """One step toward the stored discrete choices. Returns the logits at the observations and at the next ones."""
+        features, codec, actions = self.policy.features, self.policy.codec, torch.as_tensor(batch.actions)
         picks = (codec.parts(actions)[1] if isinstance(codec, Controls) else actions).long().reshape(-1)
         logits = self._behaviour.weights(features.tensor(batch.observations))[0]
         with torch.no_grad():
             next_logits = self._behaviour.weights(features.tensor(batch.next_observations))[0]
-        held = batch._replace(
-            illegal=~supported(choices, self.array(logits), batch.illegal, self.hold),
-            next_illegal=~supported(choices, self.array(next_logits), batch.next_illegal, self.hold),
-        )
-        self._behaviour.minimise(functional.cross_entropy(choices.split(logits), picks))
-        return self.learn(held, turn)
+        self._behaviour.minimise(functional.cross_entropy(self.policy.choices.split(logits), picks))
+        return self.array(logits), self.array(next_logits)
+
+    def _learn_held(self, batch: Batch, turn: Turn) -> Findings:
+        """To the rule, the discrete choices that the cloned behaviour seldom makes are illegal."""
+        if "behaviour" in self.policy.networks:
+            choices, (logits, next_logits) = self.policy.choices, self._clone(batch)
+            batch = batch._replace(
+                illegal=~supported(choices, logits, batch.illegal, self.hold),
+                next_illegal=~supported(choices, next_logits, batch.next_illegal, self.hold),
+            )
+        return self.learn(batch, turn)
+
+    def unsupported_slopes(self, values: Array, errors: Array, batch: Batch) -> Array:
+        """Nothing teaches the values of unsupported choices. A loss with these slopes keeps them a TD error below the
+        best supported one, ready for when they are allowed. `values` is [members, batch, choices].
+        """
+        wanted = self.policy.choices.best(legal(values, batch.illegal))[..., None] - abs(errors).mean()
+        return (values - wanted) * batch.illegal * (self.hold * _UNSUPPORTED_WEIGHT / math.prod(values.shape[1:]))
 
     def unsupported_loss(self, values: Tensor, estimates: Tensor, targets: Array, batch: Batch, turn: Turn) -> Array:
-        """Nothing teaches the values of unsupported choices. This keeps them a little below the best supported one,
-        ready for when they are allowed. `values` is [members, batch, choices].
-        """
         if not turn.is_held or "behaviour" not in self.policy.networks:
             return 0
-        unsupported = torch.as_tensor(batch.illegal)
-        with torch.no_grad():
-            margin = (estimates - torch.as_tensor(targets)).abs().mean()
-            wanted = self.policy.choices.best(legal(values, unsupported))[..., None] - margin
-        errors = torch.where(unsupported, values - wanted, 0)
-        return _UNSUPPORTED_WEIGHT * torch.as_tensor(self.hold)[0] * errors.square().mean((1, 2)).sum()
+        slopes = self.unsupported_slopes(self.array(values), self.array(estimates) - targets, batch)
+        return (torch.as_tensor(slopes) * values).sum()
 
     def _updates_earned(self) -> int:
         start = self.settings.batch_size if self.policy.anchor else self.settings.learning_starts
@@ -284,7 +292,7 @@ class DeepLearner(Learner):
         is_held = self.policy.hold > 0
         with (
             self.launcher.bursting(),
-            nullcontext() if self.is_fast and not is_held else own_modes(self.kernels.device, gradients=True),
+            nullcontext() if self.is_fast else own_modes(self.kernels.device, gradients=True),
         ):
             for _ in range(times):
                 is_optimistic = takes_turns and optimistic_turn(self.updates, settings.m, settings.n)

@@ -93,7 +93,7 @@ class DqnLearner(DeepLearner):
         return int(self.sampling.integers(len(self._members))) if len(self._members) > 1 else 0, False
 
     def learn(self, batch: Batch, turn: Turn) -> Findings:
-        return (self._improve_by_autograd if turn.is_held else self._improve)(batch, turn)
+        return self._improve(batch, turn)
 
     def _improve_by_autograd(self, batch: Batch, turn: Turn) -> Findings:
         member, features, choices = self._members[turn.member], self.policy.features, self.policy.codec

@@ -1,4 +1,4 @@
-"""Small plants, each with a controller that works but leaves room. Their episodes are 96 steps, and rewards are costs."""
+"""Small plants, each with a controller that works but leaves room. Episodes are 96 steps, and rewards are costs."""
 
 import runpy
 from collections.abc import Callable

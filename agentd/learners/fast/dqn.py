@@ -36,6 +36,8 @@ class FastDqnUpdate:
             regrets.revise(batch.rows, maximum(legal(values, batch.illegal)) - estimates)
         backward.d_output[...] = 0
         backward.d_output[0][taken] = slopes(learner.settings.loss, estimates, targets)
+        if turn.is_held:
+            backward.d_output[...] += learner.unsupported_slopes(values[None], estimates - targets, batch)
         backward()
         self._optimisers[turn.member].step()
         return findings

@@ -145,18 +145,24 @@ def test_whole_compiled_updates_move_the_weights_as_autograd_does(
     assert least_gap * HAS_FIXED_POINT <= gap < most_gap
 
 
-def test_compiled_updates_hold_an_actor_to_a_log_as_autograd_does(tmp_path):
-    random, actors = np.random.default_rng(0), []
-    log = [Episode(random.normal(size=(41, 5)), random.uniform(-1, 1, (40, 1)), random.normal(size=40), False)]
-    settings = {"hidden": [16], "batch_size": 16, "optimiser_epsilon": 1e-2, "precision": "float32"}
+@pytest.mark.parametrize("actions", [PUSH, spaces.Discrete(3)], ids=str)
+def test_compiled_updates_keep_to_a_log_as_autograd_does(tmp_path, actions):
+    random, moves = np.random.default_rng(0), []
+    taken = random.uniform(-1, 1, (40, 1)) if actions is PUSH else random.integers(2, size=40)
+    log = [Episode(random.normal(size=(41, 5)), taken, random.normal(size=40), False)]
+    settings = {"hidden": [16], "batch_size": 16, "optimiser_epsilon": 1e-2, "learning_rate": 0.05}
     with agentd.embedded(tmp_path, device="cpu") as host:
         for accelerate in (True, False):
-            agent = host.create(str(accelerate), None, VECTOR, PUSH, settings=settings | {"accelerate": accelerate})
-            first = agent.act(log[0].observations)
-            agent.pretrain(log, 20)
-            feed(agent, 8)
-            actors.append(agent.act(log[0].observations) - first)
-    assert np.linalg.norm(actors[0] - actors[1]) < 1e-4 * np.linalg.norm(actors[1])
+            given = settings | {"accelerate": accelerate, "precision": "float32"}
+            agent = host.create(str(accelerate), None, VECTOR, actions, settings=given)
+            agent.pretrain(log, 1)
+            before = saved_arrays(tmp_path, agent, "policy")
+            agent.pretrain([], 30)
+            feed(agent, 4)
+            after = saved_arrays(tmp_path, agent, "policy")
+            moves.append({key: after[key] - before[key] for key in after if key.endswith("weight")})
+    for key, move in moves[1].items():
+        assert np.linalg.norm(moves[0][key] - move) < 1e-3 * np.linalg.norm(move), key
 
 
 @pytest.mark.parametrize(
