@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import logging
 import threading
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -40,7 +41,7 @@ class Lockstep(Training):
     def answers_at_once(self) -> bool:
         return False
 
-    def feed(self, transitions: Transitions, outcomes: Outcomes, *, wait: bool, acts_next: bool) -> None:
+    def feed(self, transitions: Transitions, outcomes: Outcomes, *, wait: float, acts_next: bool) -> None:
         self._exclusively(self._learn, transitions, outcomes, acts_next)
         if wait:
             self._exclusively(self._run_due_and_report)
@@ -114,7 +115,7 @@ class Lockstep(Training):
 
     def _settle(self) -> tuple[Stats, dict[str, Any]]:
         self._run_due()
-        return self.version_stats(), self._returns.state()
+        return self.version_stats(), self._tallies()
 
 
 class Background(Training):
@@ -145,7 +146,7 @@ class Background(Training):
             self._worker = threading.Thread(target=self._work, name=f"learner-{self.name}", daemon=True)
             self._worker.start()
 
-    def feed(self, transitions: Transitions, outcomes: Outcomes, *, wait: bool, acts_next: bool) -> None:
+    def feed(self, transitions: Transitions, outcomes: Outcomes, *, wait: float, acts_next: bool) -> None:
         with self._changed:
             self._changed.wait_for(lambda: self._queued_bytes < self._QUEUE_BYTES or self._stopped())
             self._check()
@@ -154,9 +155,13 @@ class Background(Training):
             self._queued_bytes += self._ENTRY_BYTES + 2 * sum(part.nbytes for part in transitions.observations)
             self._changed.notify_all()
             if wait:
-                self._changed.wait_for(lambda: not self._queue or self._stopped())
+                deadline = time.monotonic() + wait
+                self._changed.wait_for(lambda: not self._queue or self._stopped(), wait)
                 updates = self.learner.updates + self._due
-                self._changed.wait_for(lambda: not self._due or self.learner.updates >= updates or self._stopped())
+                self._changed.wait_for(
+                    lambda: not self._due or self.learner.updates >= updates or self._stopped(),
+                    deadline - time.monotonic(),
+                )
 
     def act(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
         self._check()
@@ -187,7 +192,7 @@ class Background(Training):
     def _settle(self) -> tuple[Stats, dict[str, Any]]:
         with self._changed:
             self._drain()
-            return replace(self.version_stats(), lag=0), self._returns.state()
+            return replace(self.version_stats(), lag=0), self._tallies()
 
     def _drain(self) -> None:
         """Needs both the learner's lock and `_changed`."""

@@ -36,7 +36,17 @@ from agentd_client.errors import (
     WrongState,
 )
 from agentd_client.layout import ActionLayout, Layout, Observations
-from agentd_client.records import AgentInfo, AgentSpec, AgentSummary, AlgorithmInfo, Mode, Open, RecentEpisode, Stats
+from agentd_client.records import (
+    AgentInfo,
+    AgentSpec,
+    AgentSummary,
+    AlgorithmInfo,
+    LocalPolicy,
+    Mode,
+    Open,
+    RecentEpisode,
+    Stats,
+)
 
 log = logging.getLogger(__name__)
 
@@ -128,15 +138,20 @@ class Registry:
     @raises_typed
     def export_onnx(self, agent: str) -> bytes:
         # Late, since most hosts never need onnx.
-        from agentd.interop.onnx import to_onnx
+        from agentd.hosting import exporting
 
-        hosted, selector = self.find(agent)
-        if hosted.policy_bytes > fixed_limits.FILE_BYTES:
-            raise LimitExceeded(f"{hosted.name} is past the limit of {fixed_limits.FILE_BYTES >> 30} GiB for a file")
-        policy, version, stats, _ = hosted.player(selector)
-        reference = f"{hosted.name}@{'latest' if version is None else version}"
-        about = {"agent": reference, "algorithm": hosted.spec.algorithm, "steps": str(stats.steps)}
-        return to_onnx(policy, hosted.layout, hosted.actions, about)
+        return exporting.greedy_file(*self.find(agent))
+
+    @raises_typed
+    def local_policy(self, agent: str, explore: bool, tag: str) -> LocalPolicy:
+        from agentd.hosting import exporting
+
+        if explore:
+            return exporting.exploring_local_policy(self._learner(agent)[0], tag)
+        return exporting.greedy_local_policy(*self.find(agent), tag)
+
+    def is_answering(self) -> bool:
+        return True
 
     @raises_typed
     def describe(self, agent: str) -> AgentInfo:
@@ -183,6 +198,8 @@ class Registry:
             raise InvalidInput("with_values and hold are for streams that do not learn")
         if request.with_estimators and not (request.with_values and request.hold):
             raise InvalidInput("with_estimators needs with_values and hold")
+        if (request.mode is Mode.LOCAL) != bool(request.local_id):
+            raise InvalidInput("MODE_LOCAL and a local_id go together")
         check_batch(hosted, request.lanes)
         check_log(hosted, request.log_steps)
         place = object()

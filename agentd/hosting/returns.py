@@ -16,6 +16,8 @@ class Outcomes(NamedTuple):
     returns: list[float]
     """Of the episodes that ended, those in which every action was the agent's."""
     has_others_actions: bool
+    local: tuple[int, int] | None = None
+    """A local stream's id, and the steps that it has given before these."""
 
 
 class Returns:

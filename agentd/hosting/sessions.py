@@ -1,6 +1,5 @@
 """The host's side of a stream: each lane's episode, and the transitions that its steps make."""
 
-import math
 import weakref
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -18,12 +17,17 @@ from agentd.learners.base import Appraisal, Policy
 from agentd.replay.transitions import Trail, Transitions
 from agentd.store.references import Selector
 from agentd_client import limits
-from agentd_client.errors import AgentError, InvalidInput, LimitExceeded, WrongState
-from agentd_client.layout import FLOAT32_MAX, Observations
-from agentd_client.records import START, STEP, TERMINATED, TRUNCATED, AgentInfo, Mode, Open, Reply, Step
+from agentd_client.errors import AgentError, LimitExceeded, WrongState
+from agentd_client.lanes import Lanes
+from agentd_client.layout import Observations
+from agentd_client.records import START, STEP, TERMINATED, AgentInfo, Mode, Open, Reply, Step
 
 Actor = Policy | Training
 Rows = Sequence[int]
+
+# With no round trips to hold it back, a local stream would leave a background learner no time for its updates.
+_LOCAL_STEP_SECONDS = 0.002
+_UPLOAD_SECONDS = 86_400
 
 
 def check_batch(agent: HostedAgent, rows: int) -> None:
@@ -57,12 +61,13 @@ class Session(ABC):
     """An embedded client's channel, and the state behind a daemon's Interact stream."""
 
     info: AgentInfo
+    local_steps = 0
 
     def __init__(self, agent: HostedAgent, request: Open, release: Callable[[], None]) -> None:
         """`release` runs once, on `close` or when the session is forgotten."""
         self.agent, self.request = agent, request
-        self._uploading = request.mode in (Mode.UPLOAD, Mode.LOG)
-        self._running: set[int] = set()
+        self._uploading = request.mode in (Mode.UPLOAD, Mode.LOG, Mode.LOCAL)
+        self.lanes = Lanes(request.lanes, agent.actions, self._uploading)
         self._release = weakref.finalize(self, release)
 
     def close(self) -> None:
@@ -82,16 +87,13 @@ class Session(ABC):
 
     def take(self, step: Step) -> list[Question]:
         """Takes in the whole step, or refuses it and changes nothing."""
-        self._check(step)
-        rows = len(step.lanes)
-        # Most steps only carry on running episodes, a row for each, and need no look at each row.
-        carries_on = step.events.count(STEP) == rows == len(self._running.intersection(step.lanes))
-        if not carries_on:
-            self._start_and_end(step)
+        if not self._release.alive:
+            raise WrongState("the stream is closed")
+        carries_on = self.lanes.take(step)
         try:
-            return self._accept(step, carries_on) if rows else []
+            return self._accept(step, carries_on) if step.lanes else []
         except Exception as error:
-            self.abandon(step)
+            self.lanes.abandon(step)
             raise typed(error)  # noqa: B904 (`typed` sets the cause)
 
     @abstractmethod
@@ -105,49 +107,8 @@ class Session(ABC):
     def finish_step(self) -> None:  # noqa: B027 (few sessions have any)
         """Does the work that need not hold up the reply."""
 
-    def abandon(self, step: Step) -> None:
-        """After a failure halfway through a step, ends its episodes, so that a retry learns nothing twice."""
-        self._running.difference_update(step.lanes)
-
     @abstractmethod
     def _accept(self, step: Step, carries_on: bool) -> list[Question]: ...
-
-    def _check(self, step: Step) -> None:
-        lanes, events, observations, rewards, masks, taken_actions = step
-        if not self._release.alive:
-            raise WrongState("the stream is closed")
-        rows = len(observations[0])
-        if not rows == len(lanes) == len(events) == len(rewards):
-            counts = f"{len(lanes)} lanes, {len(events)} events and {len(rewards)} rewards"
-            raise InvalidInput(f"{rows} observations came with {counts}")
-        if rows > limits.STEP_ROWS:
-            raise LimitExceeded(f"a step may have at most {limits.STEP_ROWS:,} rows")
-        # Their norm bounds every reward, in one call.
-        if not math.hypot(*rewards) <= FLOAT32_MAX:
-            for reward in rewards:
-                if not abs(reward) <= FLOAT32_MAX:
-                    raise InvalidInput(f"reward is {reward}; it must be finite and within float32's range")
-        if self._uploading and taken_actions is None:
-            raise InvalidInput("an upload needs the actions that were taken")
-        if masks is not None:
-            self.agent.actions.require_an_action(masks, [event == TERMINATED for event in events])
-
-    def _start_and_end(self, step: Step) -> None:
-        """Notes which lanes run after the step, unless one of its events is out of order."""
-        running: dict[int, bool] = {}
-        lanes = self.request.lanes
-        for lane, event in zip(step.lanes, step.events, strict=True):
-            if not 0 <= lane < lanes:
-                raise InvalidInput(f"there is no lane {lane} in a stream of {lanes}")
-            if not START <= event <= TRUNCATED:
-                raise InvalidInput("each row's event must be START, STEP, TERMINATED or TRUNCATED")
-            if running.get(lane) and not self._uploading:
-                raise InvalidInput(f"lane {lane} has a row after one that asks for an action")
-            if event != START and not running.get(lane, lane in self._running):
-                raise WrongState("step came before start: no episode is running")
-            running[lane] = event <= STEP
-        self._running.update(running)
-        self._running.difference_update([lane for lane, is_running in running.items() if not is_running])
 
 
 class EvaluationSession(Session):
@@ -226,6 +187,7 @@ class LearningSession(Session):
         *self._observations, self._actions = (np.zeros((request.lanes, *part.shape), part.dtype) for part in parts)
         self._asking_lanes = np.empty(0, np.intp)
         self.info = agent.info("latest")
+        self.local_steps = training.local_steps(request.local_id)
 
     def row_cost(self, step: Step) -> float:
         at_once = self.request.mode is Mode.LEARN and self._training and self._training.answers_at_once()
@@ -248,10 +210,10 @@ class LearningSession(Session):
             raise WrongState("the stream is closed")
         stepped, trails, returns, asking = [], [], [], []
         lanes, ended, has_others = np.array(step.lanes, np.intp), 0, False
-        overruled = self._overruled(step, lanes)
+        overruled, is_local = self._overruled(step, lanes), self.request.mode is Mode.LOCAL
         for row, lane in enumerate(step.lanes):
             if (event := step.events[row]) == START:
-                episodes[lane] = _Episode()
+                episodes[lane] = _Episode(is_own=not (is_local and overruled and overruled[row]))
             else:
                 episode = episodes[lane]
                 stepped.append(row)
@@ -278,8 +240,12 @@ class LearningSession(Session):
             outcomes = Outcomes(ended, returns, has_others)
             if self.request.mode is Mode.LOG:
                 training.keep(transitions, outcomes)
+            elif is_local:
+                outcomes = outcomes._replace(local=(self.request.local_id, self.local_steps))
+                training.feed(transitions, outcomes, wait=_LOCAL_STEP_SECONDS * len(stepped), acts_next=False)
+                self.local_steps += len(stepped)
             else:
-                training.feed(transitions, outcomes, wait=self._uploading, acts_next=acts)
+                training.feed(transitions, outcomes, wait=_UPLOAD_SECONDS * self._uploading, acts_next=acts)
         self._asking_lanes = lanes[asking] if ended else lanes
         return [Question(self, step, training, asking)] if acts else []
 
@@ -287,6 +253,8 @@ class LearningSession(Session):
         """For each row, whether the action that was taken is not the agent's."""
         if step.taken_actions is None:
             return None
+        if self.request.mode is Mode.LOCAL:
+            return np.isin(np.arange(len(lanes)), step.foreign_rows).tolist()
         differs = step.taken_actions != self._actions.take(lanes, 0)
         return (differs.reshape(len(lanes), -1).any(1) | self._uploading).tolist()
 
@@ -345,7 +313,7 @@ def _answer(group: list[Question]) -> int:
         return start
     except Exception as error:
         for question in group:
-            question.session.abandon(question.step)
+            question.session.lanes.abandon(question.step)
         raise typed(error)  # noqa: B904 (`typed` sets the cause)
 
 

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -15,7 +15,7 @@ from agentd.hosting.returns import Outcomes, Returns
 from agentd.learners.base import Learner, Policy
 from agentd.replay.transitions import Transitions
 from agentd.store.formats import Checkpoint, Version
-from agentd_client.errors import AgentError, Diverged, WrongState
+from agentd_client.errors import AgentError, Diverged, Unreachable, WrongState
 from agentd_client.layout import Observations
 from agentd_client.records import Stats
 
@@ -26,6 +26,7 @@ Result = TypeVar("Result")
 
 _COUNTS = "steps", "updates", "episodes", "skipped_updates"
 _PRETRAINING_SECONDS = 0.5
+_LOCAL_STREAMS = 1024
 
 
 class _FairLock:
@@ -55,6 +56,7 @@ class Training(ABC):
         self._saved_updates = stats.updates
         self._episodes, self._skipped, self._due = stats.episodes, stats.skipped_updates, 0
         self._returns = Returns(saved)
+        self._local_steps = OrderedDict[str, int]((saved.learner or {}).get("local_steps", {}))
         self._snapshot: Policy | None = None
         self._lock = _FairLock()
 
@@ -62,8 +64,8 @@ class Training(ABC):
     def answers_at_once(self) -> bool: ...
 
     @abstractmethod
-    def feed(self, transitions: Transitions, outcomes: Outcomes, *, wait: bool, acts_next: bool) -> None:
-        """`wait` is for its updates, under any pacing."""
+    def feed(self, transitions: Transitions, outcomes: Outcomes, *, wait: float, acts_next: bool) -> None:
+        """Waits up to `wait` seconds for its updates. In lockstep, any wait is for them all."""
 
     @abstractmethod
     def act(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray: ...
@@ -113,6 +115,10 @@ class Training(ABC):
         now = self.stats()
         return Counter({count: getattr(now, count) - getattr(self._first, count) for count in _COUNTS})
 
+    def local_steps(self, local_id: int) -> int:
+        """How many it holds from one local stream."""
+        return self._local_steps.get(str(local_id), 0)
+
     def keep(self, transitions: Transitions, outcomes: Outcomes) -> None:
         """Takes in part of a log, which makes no update due."""
         self._exclusively(self._keep, transitions, outcomes)
@@ -148,13 +154,29 @@ class Training(ABC):
         return self._exclusively(self._write, write)
 
     def _write(self, write: Callable[[Checkpoint], Result]) -> Result:
-        stats, returns = self._settle()
+        stats, tallies = self._settle()
         arrays, values = self.learner.state()
-        written = write(Checkpoint(self.learner.policy.arrays(), stats, arrays, values | returns))
+        written = write(Checkpoint(self.learner.policy.arrays(), stats, arrays, values | tallies))
         self._saved_steps, self._saved_updates = stats.steps, stats.updates
         return written
 
+    def _tallies(self) -> dict[str, Any]:
+        """What a save keeps of `_count`, besides the stats."""
+        return self._returns.state() | ({"local_steps": dict(self._local_steps)} if self._local_steps else {})
+
+    def _count_local(self, local_id: int, before: int, steps: int) -> None:
+        # A client that gave up on a stream sends its last steps again, and both may arrive.
+        if self.local_steps(local_id) != before:
+            raise Unreachable("another stream has sent steps under this local_id; open again")
+        counts = self._local_steps
+        counts[str(local_id)] = before + steps
+        counts.move_to_end(str(local_id))
+        if len(counts) > _LOCAL_STREAMS:
+            counts.popitem(last=False)
+
     def _count(self, transitions: Transitions, outcomes: Outcomes) -> None:
+        if outcomes.local:
+            self._count_local(*outcomes.local, len(transitions.rewards))
         self._steps += len(transitions.rewards)
         self._episodes += outcomes.episodes
         self._returns.add(outcomes)

@@ -102,5 +102,9 @@ class Calls:
     def ExportOnnx(self, request: pb.ExportOnnxRequest) -> pb.ExportOnnxResponse:
         return pb.ExportOnnxResponse(file=self._registry.export_onnx(request.agent))
 
+    def GetLocalPolicy(self, request: pb.GetLocalPolicyRequest) -> pb.GetLocalPolicyResponse:
+        tag, model = self._registry.local_policy(request.agent, request.explore, request.tag)
+        return pb.GetLocalPolicyResponse(tag=tag, model=model)
+
     def Import(self, request: pb.ImportRequest) -> pb.ImportResponse:
         return pb.ImportResponse(info=messages.encode(self._registry.import_(request.name, request.file)))

@@ -41,6 +41,7 @@ class Conversation:
             message.rewards[:] or [0.0] * events.count(pb.EVENT_START),
             decode_masks(message, agent, rows),
             taken,
+            message.foreign_rows[:most] if taken is not None else (),
         )
 
     def encode(self, reply: Reply) -> bytes:

@@ -83,8 +83,8 @@ class Service:
         if session is None:
             return
         try:
-            opened = pb.InteractResponse(opened=pb.Opened(info=messages.encode(session.info)))
-            await context.write(opened.SerializeToString())
+            opened = pb.Opened(info=messages.encode(session.info), local_steps=session.local_steps)
+            await context.write(pb.InteractResponse(opened=opened).SerializeToString())
             await self._answer_steps(session, context)
         finally:
             session.close()
@@ -105,7 +105,7 @@ class Service:
             raise InvalidInput(f"unknown mode {opening.mode}")
         mode = Mode(opening.mode or Mode.EVALUATE)
         self._tokens.check(context.invocation_metadata(), writes=mode is not Mode.EVALUATE)
-        options = opening.with_values, opening.hold, opening.with_estimators, opening.log_steps
+        options = opening.with_values, opening.hold, opening.with_estimators, opening.log_steps, opening.local_id
         wanted = Open(opening.agent, mode, opening.lanes or 1, *options)
         return await self._in_thread(mode.name, opening.agent, partial(self._registry.open, wanted))
 

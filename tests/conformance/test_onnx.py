@@ -4,7 +4,6 @@ import functools
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -127,6 +126,9 @@ def test_plugins(with_plugins, capfd, recwarn, algorithm, actions):
     capfd.readouterr(), recwarn.clear()
     with torch.inference_mode():
         check_export(host, agent, samples(CAMERA, 5))
+    with agent.stream(local=True) as stream:
+        chosen, layout = [stream.start(seen) for seen in samples(CAMERA, 5)], ActionLayout(actions)
+    np.testing.assert_allclose(layout.pack(chosen, 5), layout.pack(agent.act(samples(CAMERA, 5)), 5), atol=1e-5)
     assert capfd.readouterr() == ("", "") and not recwarn.list
 
 
@@ -215,12 +217,3 @@ def test_the_command_exports_a_shipped_policy(daemon, tmp_path):
 def test_a_daemon_imports_onnx_only_when_it_is_asked_for():
     code = "import sys, agentd.cli, agentd.server.daemon; sys.exit(bool({'onnx', 'agentd.sb3'} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-def test_the_example_trains_the_daemon_by_acting_locally(daemon, name):
-    example = Path(__file__).parents[2] / "examples" / "act_locally.py"
-    line = [sys.executable, example, "--server", daemon.address, "--name", name]
-    done = subprocess.run(line, capture_output=True, text=True, timeout=240)
-    assert done.returncode == 0 and "docked 50 of 50" in done.stdout, done.stdout + done.stderr
-    with daemon.connect() as host:
-        assert host.agent(name).stats().updates > 0

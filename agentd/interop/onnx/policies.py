@@ -1,5 +1,6 @@
 """Each kind of policy as one module, from the environment's observations to its actions."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -7,28 +8,44 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from agentd.interop.onnx.tracing import Port, export
+from agentd.interop.onnx.tracing import Port, Skeleton, export
 from agentd.interop.sb3.policies import StateValuePolicy
 from agentd.learners.anchors import supported
-from agentd.learners.base import Policy
-from agentd.learners.deep_policy import DeepPolicy
+from agentd.learners.base import Exploration, Policy
+from agentd.learners.deep_policy import DeepPolicy, averaged
 from agentd.learners.tabular.learner import TablePolicy
+from agentd.networks import gaussian
 from agentd.networks.heads import Choices
 from agentd.networks.weights import Weights
 from agentd.targets import legal
 from agentd_client.layout import FLOAT32_MAX, ActionLayout, Layout, Part
 
 
-@torch.inference_mode(False)
 def to_onnx(policy: Policy, observations: Layout, actions: ActionLayout, metadata: Mapping[str, str]) -> bytes:
-    assert isinstance(policy, TablePolicy | DeepPolicy)
-    module = _Table(policy, observations, actions) if isinstance(policy, TablePolicy) else _Networks(policy, actions)
-    outputs = [_port("action", part) for part in actions.layout.parts]
+    reports = []
     if actions.choices:
         name = "logits" if isinstance(policy, StateValuePolicy) else "q_values"
-        outputs.append(Port(name, np.dtype(np.float32), (actions.choices,)))
-    examples = [_example(part, is_alone=len(observations.parts) == 1) for part in observations.parts]
-    return export(module, examples, [_port("observation", part) for part in observations.parts], outputs, metadata)
+        reports.append(Port(name, np.dtype(np.float32), (actions.choices,)))
+    with torch.inference_mode(False):
+        module = (_FixedTable if isinstance(policy, TablePolicy) else _Networks)(policy, observations, actions)
+        return export(module, *module.ports(reports), metadata)
+
+
+class LocalModels:
+    """One agent's models for local streams. Each form is traced once, and then only has its numbers filled in."""
+
+    def __init__(self, observations: Layout, actions: ActionLayout) -> None:
+        self._observations, self._actions = observations, actions
+        self._skeletons: dict[tuple[str, ...], Skeleton] = {}
+
+    @torch.inference_mode(False)
+    def make(self, policy: Policy, exploration: Exploration | None) -> bytes:
+        kind: Any = _Table if isinstance(policy, TablePolicy) else _Networks
+        numbers = kind.numbers(policy, exploration)
+        if (form := tuple(numbers)) not in self._skeletons:
+            module = kind(policy, self._observations, self._actions, exploration, is_local=True)
+            self._skeletons[form] = Skeleton(module, *module.ports([]))
+        return self._skeletons[form].filled(numbers)
 
 
 def _port(role: str, part: Part) -> Port:
@@ -47,6 +64,8 @@ class _Decision(NamedTuple):
     controls: Tensor | None = None
     is_scaled: bool = True
     """Whether the controls are in [-1, 1], or already in the environment's units."""
+    chance: Any = None
+    """That a random choice takes the place of each pick."""
 
     def parts(self, actions: ActionLayout) -> Iterator[Tensor]:
         """What a host's `to_environment` gives, for each part, and without float64 where that part needs none."""
@@ -76,61 +95,166 @@ class _Decision(NamedTuple):
         return controls if part.dtype.kind == "f" else controls.round()
 
 
-class _Table(nn.Module):
-    def __init__(self, policy: TablePolicy, observations: Layout, actions: ActionLayout) -> None:
-        super().__init__()
-        self._parts, self._actions = observations.parts, actions
-        self._values = torch.from_numpy(policy.table.clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32))
-        # Chosen before rounding to float32, which could make ties.
-        self._picks = torch.from_numpy(
-            policy.codec.greedy(policy.table, policy.allowed(slice(None), None)).reshape(len(policy.table), -1)
-        )
+class _Acting(nn.Module):
+    """Takes each part of the observation and then, for a local stream, the mask and the draws that it needs."""
 
-    def forward(self, *observations: Tensor) -> tuple[Tensor, ...]:
-        """States are numbered row-major, over every element of every part."""
+    def __init__(
+        self,
+        policy: Any,
+        observations: Layout,
+        actions: ActionLayout,
+        exploration: Exploration | None = None,
+        is_local: bool = False,
+    ) -> None:
+        super().__init__()
+        self._policy, self._parts, self._actions, self._is_local = policy, observations.parts, actions, is_local
+        self._branches = [actions.choices] * bool(actions.choices)
+        if actions.discrete and actions.is_branched:
+            self._branches = actions.discrete.counts.ravel().tolist()
+        controls = actions.controls.size if actions.controls else 0
+        self._draws = {"choices": actions.choices, "coins": len(self._branches), "radii": controls, "angles": controls}
+        self._extras = []
+        if is_local and actions.choices:
+            self._extras.append(Port("mask", np.dtype(bool), (actions.choices,)))
+        if exploration:
+            self._extras.append(Port("draws", np.dtype(np.float32), (sum(self._draws.values()),)))
+        self._hold(self.numbers(policy, exploration))
+
+    @staticmethod
+    def numbers(policy: Any, exploration: Exploration | None) -> dict[str, np.ndarray]:
+        """All that learning moves, named as in the module's state."""
+        raise NotImplementedError
+
+    def decide(self, observations: list[Tensor], mask: Any, draws: dict[str, Tensor]) -> tuple[_Decision, Any]:
+        """The action, and the score of each choice."""
+        raise NotImplementedError
+
+    def ports(self, reports: list[Port]) -> tuple[list[Tensor], list[Port], list[Port]]:
+        """Examples of the inputs, the inputs, and the outputs."""
+        examples = [_example(part, is_alone=len(self._parts) == 1) for part in self._parts]
+        examples += [torch.from_numpy(np.zeros((2, *port.shape), port.dtype)) for port in self._extras]
+        inputs = [_port("observation", part) for part in self._parts] + self._extras
+        return examples, inputs, [_port("action", part) for part in self._actions.layout.parts] + reports
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        extras = {port.name: given for port, given in zip(self._extras, inputs[len(self._parts) :], strict=True)}
+        sizes = {name: size for name, size in self._draws.items() if size and "draws" in extras}
+        draws = dict(zip(sizes, extras["draws"].split(list(sizes.values()), 1), strict=True)) if sizes else {}
+        decision, scores = self.decide(list(inputs[: len(self._parts)]), extras.get("mask"), draws)
+        if draws and decision.picks is not None:
+            wild = self._best(legal(draws["choices"], ~extras["mask"]))
+            decision = decision._replace(picks=torch.where(draws["coins"] < decision.chance, wild, decision.picks))
+        return *decision.parts(self._actions), *([] if self._is_local or scores is None else [scores])
+
+    def _hold(self, numbers: dict[str, np.ndarray]) -> None:
+        for name, array in numbers.items():
+            if "." not in name:
+                self.register_buffer(name, torch.from_numpy(array))
+
+    def _best(self, scores: Tensor) -> Tensor:
+        """[rows, branches]."""
+        return torch.stack([branch.argmax(1) for branch in scores.split(self._branches, 1)], 1)
+
+
+class _Table(_Acting):
+    @staticmethod
+    def numbers(policy: TablePolicy, exploration: Exploration | None) -> dict[str, np.ndarray]:
+        numbers = {"table": policy.table}
+        if policy.is_pretrained:
+            numbers["tried"] = (policy.evidence[..., 0] > 0).astype(np.float32)
+        if exploration:
+            numbers["chance"] = exploration.chance.astype(np.float32)[:, None]
+            if exploration.preferences is not None:
+                numbers["preferences"] = exploration.preferences
+        return numbers
+
+    def decide(self, observations: list[Tensor], mask: Any, draws: dict[str, Tensor]) -> tuple[_Decision, Any]:
+        states, tables = self._states(observations), dict(self.named_buffers(remove_duplicate=False))
+        # Each settles the ties of the one before.
+        for name in filter(tables.__contains__, ("tried", "table", "preferences")):
+            scores = torch.where(mask, tables[name][states], -math.inf)
+            mask = mask & (scores == scores.amax(1, keepdim=True))
+        picks = self._best(legal(draws["choices"], ~mask) if "preferences" in tables else mask.float())
+        return _Decision(picks, chance=tables["chance"][states] if draws else None), None
+
+    def _states(self, observations: list[Tensor]) -> Tensor:
+        """They are numbered row-major, over every element of every part."""
         starts = np.concatenate([part.starts.ravel() for part in self._parts])
         counts = np.concatenate([part.counts.ravel() for part in self._parts])
         rows = [array.long().reshape(-1, part.size) for array, part in zip(observations, self._parts, strict=True)]
         digits = torch.cat(rows, 1) - torch.from_numpy(starts)
-        states = (digits * torch.from_numpy(counts.prod() // counts.cumprod())).sum(1)
-        return *_Decision(self._picks[states]).parts(self._actions), self._values[states]
+        return (digits * torch.from_numpy(counts.prod() // counts.cumprod())).sum(1)
 
 
-class _Networks(nn.Module):
-    def __init__(self, policy: DeepPolicy, actions: ActionLayout) -> None:
-        super().__init__()
-        self._policy, self._actions, self._reward_scale = policy, actions, policy.reward_scale
-        self._networks = {name: _copied(weights) for name, weights in policy.networks.items()}
-        self.members = nn.ModuleList(module for weights in self._networks.values() for module in weights.modules)
+class _FixedTable(_Table):
+    """With no mask, actions can be chosen beforehand, and the file needs no float64 to avoid false ties."""
 
-    def forward(self, *observations: Tensor) -> tuple[Tensor, ...]:
+    table: Tensor
+    picks: Tensor
+
+    @staticmethod
+    def numbers(policy: TablePolicy, exploration: Exploration | None) -> dict[str, np.ndarray]:
+        picks = policy.codec.greedy(policy.table, policy.allowed(slice(None), None))
+        return {"table": policy.table.clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32), "picks": picks[:, None]}
+
+    def decide(self, observations: list[Tensor], mask: Any, draws: dict[str, Tensor]) -> tuple[_Decision, Any]:
+        states = self._states(observations)
+        return _Decision(self.picks[states]), self.table[states]
+
+
+class _Networks(_Acting):
+    statistics: Tensor
+    hold: Tensor
+    exploration: Tensor
+
+    @staticmethod
+    def numbers(policy: DeepPolicy, exploration: Exploration | None) -> dict[str, np.ndarray]:
+        numbers = {"statistics": policy.features.statistics(), "hold": np.array([policy.hold], np.float32)}
+        if exploration:
+            numbers["exploration"] = np.array([exploration.chance, exploration.noise, exploration.is_blind], np.float32)
+        for network, weights in policy.networks.items():
+            for name, members in (weights.parameters | weights.untrained).items():
+                numbers |= {f"{network}.{member}.{name}": own for member, own in enumerate(members.numpy(force=True))}
+        return numbers
+
+    def _hold(self, numbers: dict[str, np.ndarray]) -> None:
+        super()._hold(numbers)
+        self._networks = {name: _copied(weights) for name, weights in self._policy.networks.items()}
+        for name, weights in self._networks.items():
+            self.add_module(name, nn.ModuleList(weights.modules))
+
+    def decide(self, observations: list[Tensor], mask: Any, draws: dict[str, Tensor]) -> tuple[_Decision, Any]:
         policy, actions = self._policy, self._actions
-        features, controls, is_scaled = (
-            policy.features.trace(list(observations), torch.from_numpy(policy.features.statistics())),
-            None,
-            True,
-        )
-        if actions.controls:
-            is_scaled = not isinstance(policy, StateValuePolicy) or policy.settings.squashed
+        features, controls = policy.features.trace(observations, self.statistics), None
+        is_scaled = not isinstance(policy, StateValuePolicy) or bool(policy.settings.squashed)
+        if actions.controls and draws:
+            controls = self._explored(self._run("actor", features), draws)
+        elif actions.controls:
             controls = self._run("actor", features)[:, : actions.controls.size]
             controls = controls.tanh() if is_scaled else controls
         if not actions.discrete:
-            return tuple(_Decision(None, controls, is_scaled).parts(actions))
+            return _Decision(None, controls, is_scaled), None
+        illegal = None if mask is None else ~mask
         if isinstance(policy, StateValuePolicy):
             scores = reported = self._run("actor", features)
         else:
             extra = None if controls is None else policy.settings.action_gain * controls
             scores = self._run(policy.estimator, features, extra)
-            reported = scores / self._reward_scale
-            if policy.hold:
-                is_allowed = supported(policy.choices, self._run("behaviour", features), None, policy.hold)
-                scores = legal(scores, ~is_allowed)
-        branches = scores.split(actions.discrete.counts.ravel().tolist(), 1) if actions.is_branched else [scores]
-        picks = torch.stack([branch.argmax(1) for branch in branches], 1)
-        return *_Decision(picks, controls).parts(actions), reported
+            reported = scores / policy.reward_scale
+            if "behaviour" in policy.networks:
+                illegal = ~supported(policy.choices, self._run("behaviour", features), illegal, self.hold)
+        picks = self._best(scores if illegal is None else torch.where(illegal, -math.inf, scores))
+        return _Decision(picks, controls, chance=self.exploration[0] if draws else None), reported
+
+    def _explored(self, outputs: Tensor, draws: dict[str, Tensor]) -> Tensor:
+        _, deviation, is_blind = self.exploration.unbind()
+        # Box and Muller's normal draws, so that a client needs only uniform ones.
+        normal = (-2 * (1 - draws["radii"]).log()).sqrt() * (2 * math.pi * draws["angles"]).cos()
+        controls = gaussian.explored(outputs, deviation * normal, self._policy.settings.actor == "gaussian")
+        return torch.where(is_blind > 0, 2 * draws["radii"] - 1, controls.clamp(-1, 1))
 
     def _run(self, name: str, features: Tensor, extra: Tensor | None = None) -> Tensor:
-        return self._networks[name](features, extra).mean(0)
+        return averaged([member(features, extra) for member in self._networks[name].modules])
 
 
 def _copied(weights: Weights) -> Weights:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 import torch
-from onnx import helper
+from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
 from agentd.networks.modes import own_modes
@@ -38,13 +38,40 @@ class Port(NamedTuple):
 def export(
     module: nn.Module, examples: list[Tensor], inputs: list[Port], outputs: list[Port], metadata: Mapping[str, str]
 ) -> bytes:
-    """Inputs are cast to their examples' dtypes, and results to their ports': torch cannot trace every dtype."""
+    model, _ = _model(module, examples, inputs, outputs, with_state=True)
+    helper.set_model_props(model, dict(metadata))
+    return model.SerializeToString()
+
+
+class Skeleton:
+    """A model that lacks its module's state. Filling that in is far quicker than tracing again."""
+
+    def __init__(self, module: nn.Module, examples: list[Tensor], inputs: list[Port], outputs: list[Port]) -> None:
+        model, self._lacking = _model(module, examples, inputs, outputs, with_state=False)
+        self._content = model.SerializeToString()
+
+    def filled(self, state: Mapping[str, np.ndarray]) -> bytes:
+        rest = onnx.ModelProto()
+        rest.graph.initializer.extend(numpy_helper.from_array(state[name], name) for name in self._lacking)
+        # Protobuf reads two messages in a row as one.
+        return self._content + rest.SerializeToString()
+
+
+def _model(
+    module: nn.Module, examples: list[Tensor], inputs: list[Port], outputs: list[Port], with_state: bool
+) -> tuple[onnx.ModelProto, list[str]]:
+    """The model, and the names of the state that it lacks.
+
+    Inputs are cast to their examples' dtypes, and results to their ports': torch cannot trace every dtype.
+    """
     inner = [[f"{side}_{index}" for index in range(len(ports))] for side, ports in (("in", inputs), ("out", outputs))]
-    model = onnx.load_from_string(_traced(module, examples, *inner))
+    model = onnx.load_from_string(_traced(module, examples, inner[0], inner[1], with_state))
     graph = model.graph
+    used = {name for node in graph.node for name in node.input}
+    lacking = [value.name for value in graph.input[len(inputs) :] if value.name in used]
     casts = [
         helper.make_node("Cast", [port.name], [traced.name], to=traced.type.tensor_type.elem_type)
-        for port, traced in zip(inputs, graph.input, strict=True)
+        for port, traced in zip(inputs, graph.input[: len(inputs)], strict=True)
     ]
     for index, cast in enumerate(casts):
         graph.node.insert(index, cast)
@@ -57,11 +84,12 @@ def export(
             for name, dtype, shape in ports
         )
     model.producer_name, model.producer_version = "agentd", ""
-    helper.set_model_props(model, dict(metadata))
-    return model.SerializeToString()
+    return model, lacking
 
 
-def _traced(module: nn.Module, examples: list[Tensor], inputs: list[str], outputs: list[str]) -> bytes:
+def _traced(
+    module: nn.Module, examples: list[Tensor], inputs: list[str], outputs: list[str], with_state: bool
+) -> bytes:
     # The exporter turns its log on just before it calls the module, and would print the graph of one that fails.
     module.register_forward_pre_hook(lambda *_: torch._C._jit_set_onnx_log_enabled(False))
     file = io.BytesIO()
@@ -78,6 +106,9 @@ def _traced(module: nn.Module, examples: list[Tensor], inputs: list[str], output
                 tuple(examples),
                 file,  # type: ignore[arg-type]
                 dynamo=False,
+                export_params=with_state,
+                do_constant_folding=with_state,
+                keep_initializers_as_inputs=not with_state,
                 opset_version=_OPSET,
                 input_names=inputs,
                 output_names=outputs,

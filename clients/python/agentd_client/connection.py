@@ -166,14 +166,22 @@ class Connection(Link):
     def read(self, method: str, request: Any) -> Any:
         """A call that changes nothing, and so may be tried again."""
         try:
-            return self._call(method, request)
+            return self.call(method, request)
         except Unreachable:
             return self.write(method, request)
 
     def write(self, method: str, request: Any) -> Any:
         """A call that is sent once."""
         self.wait()
-        return self._call(method, request)
+        return self.call(method, request)
+
+    def is_answering(self) -> bool:
+        """Tells a daemon that is slow from one that is frozen or cut off."""
+        try:
+            self._health(b"", timeout=1)
+        except grpc.RpcError:
+            return False
+        return True
 
     def interact(self) -> WatchedCall:
         return self._stream(self._methods["Interact"])
@@ -192,7 +200,7 @@ class Connection(Link):
             return AgentError(f"the server at {self.address} is no daemon, or an older one ({error.details()})")
         return BY_STATUS.get(status, AgentError)(error.details())
 
-    def _call(self, method: str, request: Any) -> Any:
+    def call(self, method: str, request: Any) -> Any:
         self._check_open()
         try:
             return self._methods[method](request, timeout=self.timeout, metadata=self._metadata)

@@ -13,6 +13,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from agentd_client import limits, uploads
 from agentd_client.errors import InvalidInput, LimitExceeded
 from agentd_client.layout import ActionLayout, Layout, Observations, Part
+from agentd_client.local.channels import GreedyChannel, LearningChannel
+from agentd_client.local.sender import close_senders
 from agentd_client.masks import read_masks
 from agentd_client.records import (
     AgentInfo,
@@ -63,16 +65,24 @@ class Agent:
         packed = self._pack(observations)
         return self._transport.values(self.reference, self._layout, packed, self._actions.pack(actions, len(packed[0])))
 
-    def stream(self, learn: bool = False) -> Stream:
-        """Episodes on one environment. Without `learn`, actions are greedy and nothing changes."""
-        return Stream(self._open(learn, 1))
+    def stream(self, learn: bool = False, *, local: bool = False) -> Stream:
+        """Episodes on one environment. Without `learn`, actions are greedy and nothing changes.
+
+        A `local` stream acts in this process, also while the daemon is away. It sends its steps in the background.
+        """
+        return Stream(self._open(learn, 1, local))
 
     def vector_stream(
-        self, envs: VectorEnv | int, learn: bool = False, *, autoreset: AutoresetMode | str | None = None
+        self,
+        envs: VectorEnv | int,
+        learn: bool = False,
+        *,
+        autoreset: AutoresetMode | str | None = None,
+        local: bool = False,
     ) -> VectorStream:
         """Episodes on a VectorEnv, or on that many environments. `autoreset` defaults to the env's own."""
         size, mode = size_and_autoreset(envs, autoreset)
-        return VectorStream(self._open(learn, size), size, mode)
+        return VectorStream(self._open(learn, size, local), size, mode)
 
     def lane_stream(
         self,
@@ -150,9 +160,13 @@ class Agent:
         if own.keys() != given.keys() or not all(_acts_alike(part, given[path]) for path, part in own.items()):
             raise InvalidInput(f"{self.name} acts in {self.action_space}, not {action_space}")
 
-    def _open(self, learn: bool, lanes: int, **options: Any) -> Channel:
+    def _open(self, learn: bool, lanes: int, local: bool = False, **options: Any) -> Channel:
         if lanes < 1:
             raise InvalidInput(f"a stream needs at least one environment, not {lanes}")
+        if local and learn:
+            return LearningChannel(self._transport, self.reference, lanes)
+        if local:
+            return GreedyChannel(self._transport, self.reference, lanes)
         mode = Mode.LEARN if learn else Mode.EVALUATE
         return self._transport.open(Open(self.reference, mode, min(lanes, 2**31), **options))
 
@@ -245,6 +259,7 @@ class Host:
 
     def close(self) -> None:
         """Ends this host's streams. An embedded host first saves what it has learned."""
+        close_senders(self._transport)
         self._transport.close()
 
     def __enter__(self) -> Self:

@@ -288,6 +288,10 @@ class ActionLayout:
         array = self.part.check(actions, field)
         return self._rows(self.layout.check(self._columns(array), field) if self.is_nested else [array], rows, field)
 
+    def placeholders(self, rows: int) -> np.ndarray:
+        """Valid actions, for rows whose actions do not matter."""
+        return np.broadcast_to(self.part.bounds[0], (rows, *self.part.shape)).astype(self.part.dtype)
+
     def unpack(self, packed: np.ndarray) -> Any:
         """An action for each row: the array itself, or a list of dicts or tuples."""
         if not self.is_nested:
@@ -308,7 +312,7 @@ class ActionLayout:
         """Rows of floats as the nearest that the parts' dtypes hold, so that they come back from a client the same."""
         if not self.is_nested:
             return (actions if self.part.dtype.kind == "f" else actions.round()).astype(self.part.dtype)
-        return self._join(self._typed_columns(actions))
+        return self.join(self._typed_columns(actions))
 
     def _columns(self, packed: np.ndarray) -> list[np.ndarray]:
         spans = zip(self.layout.parts, self._spans, strict=True)
@@ -318,7 +322,7 @@ class ActionLayout:
         columns = zip(self.layout.parts, self._columns(packed), strict=True)
         return [(column if part.dtype.kind == "f" else column.round()).astype(part.dtype) for part, column in columns]
 
-    def _join(self, columns: list[np.ndarray]) -> np.ndarray:
+    def join(self, columns: list[np.ndarray]) -> np.ndarray:
         packed = np.empty((len(columns[0]), self.part.size), self.part.dtype)
         for part, span, column in zip(self.layout.parts, self._spans, columns, strict=True):
             packed[:, span] = column.reshape(-1, part.size)
@@ -333,7 +337,7 @@ class ActionLayout:
                 slack = 1e-5 * (high - low)
                 if ((column < low - slack) | (column > high + slack)).any():
                     raise InvalidInput(f"{part.within(field)} is outside the action space {part.space}")
-        return self._join(columns) if self.is_nested else columns[0]
+        return self.join(columns) if self.is_nested else columns[0]
 
     def require_an_action(self, masks: np.ndarray | None, exempt: Sequence[bool] | np.ndarray | bool = False) -> None:
         """Raises unless each row's flags leave something to do. Terminal observations are `exempt`."""

@@ -1,6 +1,6 @@
 """Plain records that cross both transports. proto/agentd/v1/agentd.proto explains their fields."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -127,6 +127,7 @@ class Mode(IntEnum):
     LEARN = 2
     UPLOAD = 3
     LOG = 4
+    LOCAL = 5
 
 
 class Event(IntEnum):
@@ -144,6 +145,11 @@ class Event(IntEnum):
 START, STEP, TERMINATED, TRUNCATED = Event
 
 
+class LocalPolicy(NamedTuple):
+    tag: str
+    model: bytes
+
+
 class Open(NamedTuple):
     agent: str
     mode: Mode
@@ -152,6 +158,7 @@ class Open(NamedTuple):
     hold: bool = False
     with_estimators: bool = False
     log_steps: int = 0
+    local_id: int = 0
 
 
 class Step(NamedTuple):
@@ -163,6 +170,7 @@ class Step(NamedTuple):
     rewards: list[float]
     masks: np.ndarray | None = None
     taken_actions: np.ndarray | None = None
+    foreign_rows: Sequence[int] = ()
 
 
 @dataclass(slots=True)

@@ -9,7 +9,16 @@ from agentd_client import addresses, messages, tensors
 from agentd_client.connection import Connection, File
 from agentd_client.host import Host
 from agentd_client.layout import Layout, Observations
-from agentd_client.records import AgentInfo, AgentSpec, AgentSummary, AlgorithmInfo, Open, RecentEpisode, Stats
+from agentd_client.records import (
+    AgentInfo,
+    AgentSpec,
+    AgentSummary,
+    AlgorithmInfo,
+    LocalPolicy,
+    Open,
+    RecentEpisode,
+    Stats,
+)
 from agentd_client.remote_channel import RemoteChannel
 from agentd_client.v1 import agentd_pb2 as pb
 
@@ -114,6 +123,15 @@ class RemoteTransport:
 
     def export_onnx(self, agent: str) -> bytes:
         return self._read("ExportOnnx", pb.ExportOnnxRequest(agent=agent)).file
+
+    def local_policy(self, agent: str, explore: bool, tag: str) -> LocalPolicy:
+        """A client that has a model need not wait for a daemon that is away."""
+        call = self._connection.call if tag else self._read
+        response = call("GetLocalPolicy", pb.GetLocalPolicyRequest(agent=agent, explore=explore, tag=tag))
+        return LocalPolicy(response.tag, response.model)
+
+    def is_answering(self) -> bool:
+        return self._connection.is_answering()
 
     def import_(self, name: str, file: bytes) -> AgentInfo:
         return messages.decode(self._write("Import", pb.ImportRequest(name=name, file=file)).info)

@@ -34,12 +34,15 @@ class RemoteChannel:
     def _open(self) -> None:
         self._call, self._sequence = self._connection.interact(), 0
         opening = pb.Open(**{**self._request._asdict(), "mode": int(self._request.mode)})
-        self.info = messages.decode(self._round_trip(pb.InteractRequest(open=opening)).opened.info)
+        opened = self._round_trip(pb.InteractRequest(open=opening)).opened
+        self.info, self.local_steps = messages.decode(opened.info), opened.local_steps
         self._layout = Layout(self.info.spec.observation_space)
 
     def exchange(self, step: Step, meanwhile: object = None) -> Reply:
         if self._closed:
             raise WrongState("the stream is closed")
+        if self._request.mode is Mode.LOCAL:
+            return self._send(step)  # its sender opens again, to learn what arrived
         if not self._call.is_open:
             if any(event != Event.START for event in step.events):
                 raise EpisodeLost("this episode was lost with the connection; call start")
@@ -75,6 +78,7 @@ class RemoteChannel:
             tensors.fill(message.masks, step.masks)
         if step.taken_actions is not None:
             tensors.fill(message.taken_actions, step.taken_actions)
+            message.foreign_rows.extend(step.foreign_rows)
         response = self._round_trip(request)
         if response.HasField("refusal"):
             raise BY_STATUS.get(STATUS_NAMES[response.refusal.code], AgentError)(response.refusal.message)

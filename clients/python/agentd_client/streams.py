@@ -11,6 +11,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from agentd_client import limits
 from agentd_client.errors import InvalidInput, WrongState
 from agentd_client.layout import ActionLayout, Layout, Observations, to_numbers, to_rewards
+from agentd_client.local.channels import LearningChannel
 from agentd_client.masks import mask_of_row, read_masks
 from agentd_client.records import Event, Reply, Step
 from agentd_client.transport import Channel
@@ -34,6 +35,11 @@ class _Stream:
     ) -> Step:
         flags = read_masks(self._actions, masks, len(observations[0]))
         return Step(lanes, list(events), observations, to_rewards(rewards), flags, taken)
+
+    @property
+    def lost_steps(self) -> int:
+        """The steps of a local learning stream that the agent is known to lack."""
+        return self._channel.sender.lost_steps if isinstance(self._channel, LearningChannel) else 0
 
     def close(self) -> None:
         """Abandons any running episode. Its steps stay learned, and none becomes terminal."""
@@ -144,8 +150,7 @@ class VectorStream(_Stream):
         super().__init__(channel)
         self._size, self._autoreset = size, autoreset
         self._ended = np.zeros(size, bool)
-        part = self._actions.part
-        self._next_actions = np.broadcast_to(part.bounds[0], (size, *part.shape)).astype(part.dtype)
+        self._next_actions = self._actions.placeholders(size)
 
     def start(self, observations: Any, infos: Mapping[str, Any] | None = None, *, which: Any = None) -> Any:
         """After `reset`. With autoreset disabled, `which` is the `reset_mask` of a partial reset."""

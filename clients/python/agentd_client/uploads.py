@@ -28,10 +28,13 @@ class Rows(NamedTuple):
             yield Step([0] * len(events), events, observations, rewards, masks, self.taken_actions[piece])
 
 
+def row_bytes(layout: Layout, actions: ActionLayout) -> int:
+    return layout.row_bytes + 8 * actions.part.size + actions.choices
+
+
 def most_rows(layout: Layout, actions: ActionLayout) -> int:
     """That one step may have."""
-    row_bytes = layout.row_bytes + 8 * actions.part.size + actions.choices
-    return max(1, min(limits.STEP_ROWS, limits.MESSAGE_BYTES // 2 // row_bytes))
+    return max(1, min(limits.STEP_ROWS, limits.MESSAGE_BYTES // 2 // row_bytes(layout, actions)))
 
 
 def checked(episode: Episode, layout: Layout, action_layout: ActionLayout) -> Rows | None:

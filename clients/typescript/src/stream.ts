@@ -132,6 +132,7 @@ export class Stream implements AsyncDisposable {
       rewards: rows.map((row) => row.reward ?? (row.event === Event.START ? 0 : NaN)),
       masks: this.#encoder.masks(rows.map((row) => row.mask)),
       takenActions: taken.length ? this.#encoder.actions(taken) : undefined,
+      foreignRows: [],
     };
   }
 

@@ -74,6 +74,8 @@ def check_agreement(host, agent, model, wrapper=None):
     np.testing.assert_allclose(agent.act(observations), expected, rtol=0, atol=1e-5)
     exported = run_onnx(host.export_onnx(agent.name), agent, observations)
     np.testing.assert_allclose(exported["action"], expected, rtol=0, atol=2e-5)
+    with agent.stream(local=True) as stream:
+        np.testing.assert_allclose(stream.start(observations[0]), expected[0], rtol=0, atol=2e-5)
 
     actions = np.array(samples(agent.action_space, 40))
     unit = wrapper.unnormalize_reward(np.ones(())) if wrapper else 1

@@ -45,6 +45,7 @@ def test_tokens_over_tls(files):
             for forbidden in (
                 agent.save,
                 lambda: agent.stream(learn=True),
+                lambda: agent.stream(local=True),
                 lambda: agent.upload([Episode([[0], [1]], [0], [0], True)]),
                 lambda: host.create("b", "dqn", LINE, TWO),
                 lambda: host.import_("b", b""),

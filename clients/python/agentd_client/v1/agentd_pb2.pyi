@@ -21,6 +21,7 @@ class Mode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     MODE_LEARN: _ClassVar[Mode]
     MODE_UPLOAD: _ClassVar[Mode]
     MODE_LOG: _ClassVar[Mode]
+    MODE_LOCAL: _ClassVar[Mode]
 
 class Event(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -38,6 +39,7 @@ MODE_EVALUATE: Mode
 MODE_LEARN: Mode
 MODE_UPLOAD: Mode
 MODE_LOG: Mode
+MODE_LOCAL: Mode
 EVENT_UNSPECIFIED: Event
 EVENT_START: Event
 EVENT_STEP: Event
@@ -387,7 +389,7 @@ class ValuesResponse(_message.Message):
     def __init__(self, values: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
 
 class Open(_message.Message):
-    __slots__ = ("agent", "mode", "lanes", "with_values", "hold", "with_estimators", "log_steps")
+    __slots__ = ("agent", "mode", "lanes", "with_values", "hold", "with_estimators", "log_steps", "local_id")
     AGENT_FIELD_NUMBER: _ClassVar[int]
     MODE_FIELD_NUMBER: _ClassVar[int]
     LANES_FIELD_NUMBER: _ClassVar[int]
@@ -395,6 +397,7 @@ class Open(_message.Message):
     HOLD_FIELD_NUMBER: _ClassVar[int]
     WITH_ESTIMATORS_FIELD_NUMBER: _ClassVar[int]
     LOG_STEPS_FIELD_NUMBER: _ClassVar[int]
+    LOCAL_ID_FIELD_NUMBER: _ClassVar[int]
     agent: str
     mode: Mode
     lanes: int
@@ -402,16 +405,19 @@ class Open(_message.Message):
     hold: bool
     with_estimators: bool
     log_steps: int
-    def __init__(self, agent: _Optional[str] = ..., mode: _Optional[_Union[Mode, str]] = ..., lanes: _Optional[int] = ..., with_values: bool = ..., hold: bool = ..., with_estimators: bool = ..., log_steps: _Optional[int] = ...) -> None: ...
+    local_id: int
+    def __init__(self, agent: _Optional[str] = ..., mode: _Optional[_Union[Mode, str]] = ..., lanes: _Optional[int] = ..., with_values: bool = ..., hold: bool = ..., with_estimators: bool = ..., log_steps: _Optional[int] = ..., local_id: _Optional[int] = ...) -> None: ...
 
 class Opened(_message.Message):
-    __slots__ = ("info",)
+    __slots__ = ("info", "local_steps")
     INFO_FIELD_NUMBER: _ClassVar[int]
+    LOCAL_STEPS_FIELD_NUMBER: _ClassVar[int]
     info: AgentInfo
-    def __init__(self, info: _Optional[_Union[AgentInfo, _Mapping]] = ...) -> None: ...
+    local_steps: int
+    def __init__(self, info: _Optional[_Union[AgentInfo, _Mapping]] = ..., local_steps: _Optional[int] = ...) -> None: ...
 
 class Step(_message.Message):
-    __slots__ = ("sequence", "lanes", "events", "observations", "rewards", "masks", "taken_actions")
+    __slots__ = ("sequence", "lanes", "events", "observations", "rewards", "masks", "taken_actions", "foreign_rows")
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     LANES_FIELD_NUMBER: _ClassVar[int]
     EVENTS_FIELD_NUMBER: _ClassVar[int]
@@ -419,6 +425,7 @@ class Step(_message.Message):
     REWARDS_FIELD_NUMBER: _ClassVar[int]
     MASKS_FIELD_NUMBER: _ClassVar[int]
     TAKEN_ACTIONS_FIELD_NUMBER: _ClassVar[int]
+    FOREIGN_ROWS_FIELD_NUMBER: _ClassVar[int]
     sequence: int
     lanes: _containers.RepeatedScalarFieldContainer[int]
     events: _containers.RepeatedScalarFieldContainer[Event]
@@ -426,7 +433,8 @@ class Step(_message.Message):
     rewards: _containers.RepeatedScalarFieldContainer[float]
     masks: Tensor
     taken_actions: Tensor
-    def __init__(self, sequence: _Optional[int] = ..., lanes: _Optional[_Iterable[int]] = ..., events: _Optional[_Iterable[_Union[Event, str]]] = ..., observations: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., rewards: _Optional[_Iterable[float]] = ..., masks: _Optional[_Union[Tensor, _Mapping]] = ..., taken_actions: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    foreign_rows: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, sequence: _Optional[int] = ..., lanes: _Optional[_Iterable[int]] = ..., events: _Optional[_Iterable[_Union[Event, str]]] = ..., observations: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., rewards: _Optional[_Iterable[float]] = ..., masks: _Optional[_Union[Tensor, _Mapping]] = ..., taken_actions: _Optional[_Union[Tensor, _Mapping]] = ..., foreign_rows: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Actions(_message.Message):
     __slots__ = ("sequence", "actions", "values", "estimators", "gaps")
@@ -573,3 +581,21 @@ class ExportOnnxResponse(_message.Message):
     FILE_FIELD_NUMBER: _ClassVar[int]
     file: bytes
     def __init__(self, file: _Optional[bytes] = ...) -> None: ...
+
+class GetLocalPolicyRequest(_message.Message):
+    __slots__ = ("agent", "explore", "tag")
+    AGENT_FIELD_NUMBER: _ClassVar[int]
+    EXPLORE_FIELD_NUMBER: _ClassVar[int]
+    TAG_FIELD_NUMBER: _ClassVar[int]
+    agent: str
+    explore: bool
+    tag: str
+    def __init__(self, agent: _Optional[str] = ..., explore: bool = ..., tag: _Optional[str] = ...) -> None: ...
+
+class GetLocalPolicyResponse(_message.Message):
+    __slots__ = ("tag", "model")
+    TAG_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    tag: str
+    model: bytes
+    def __init__(self, tag: _Optional[str] = ..., model: _Optional[bytes] = ...) -> None: ...
