@@ -31,21 +31,20 @@ class Work(NamedTuple):
     """What a move would have to pay for itself in."""
 
     steps: int
-    updates_here: bool = False
-    """Whether this process updates networks between the steps."""
+    updates_per_step: float = 0
+    """Of networks, in this process."""
 
 
 def workers_for(cost: Cost, lanes: int, work: Work, cores: int, most: int) -> int:
-    """Zero if the environments are better off where they are."""
-    # Steps that wait need no core meanwhile, so they can have more workers than there are cores.
-    busy = max(cost.busy_seconds / cost.seconds, 1 / MOST_WORKERS)
-    if not (workers := min(lanes, most, round(cores / min(busy, 1)))):
-        return 0
-    update = _UPDATE * work.updates_here
-    before, after = lanes * cost.seconds + update, math.ceil(lanes / workers) * cost.seconds
-    after = max(after, update) if workers * busy < cores - 0.5 else after + update
-    saved = before - after - lanes * _MESSAGE
-    price = _START * math.ceil(workers / cores) + _TIMED_ROUNDS * before
+    """The fewest that give the shortest round. Zero if the environments are better off where they are."""
+    updates = lanes * work.updates_per_step * _UPDATE
+    before, own = lanes * cost.seconds + updates, lanes * _MESSAGE + updates
+    # Steps that wait need no core meanwhile, so they can use more workers than there are cores.
+    least = max(own, (own + lanes * (cost.busy_seconds + _MESSAGE)) / cores)
+    after, workers = min(
+        (max(least, math.ceil(lanes / workers) * cost.seconds + _MESSAGE), workers) for workers in range(1, most + 1)
+    )
+    saved, price = before - after, _START * math.ceil(workers / cores) + _TIMED_ROUNDS * before
     return workers if saved > _LEAST_GAIN * before and saved * work.steps / lanes > 2 * price else 0
 
 

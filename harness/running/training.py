@@ -226,8 +226,9 @@ class _Training:
         """The training environment, once training is over."""
         # A simulator that nothing else makes twice may be the only one there is.
         most = plan.workers if len(envs) > 1 or plan.task.short or plan.evaluation_episodes else 0
-        updates_here = not plan.is_served and "batch_size" in agent.spec.settings
-        self._mover = Mover(plan.task, envs, Work(goal - self._first, updates_here), most, self._note)
+        settings = agent.spec.settings
+        updates = settings["updates_per_step"] if "batch_size" in settings and not plan.is_served else 0
+        self._mover = Mover(plan.task, envs, Work(goal - self._first, updates), most, self._note)
 
     def run(self) -> Outcome:
         with self._mover:

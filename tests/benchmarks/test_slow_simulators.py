@@ -36,7 +36,8 @@ def trainer(stack, tmp_path):
         settings = {"learning_starts": WARM_UP, "schedule_steps": schedule_steps}
         spaces = envs[0].observation_space, envs[0].action_space
         agent = host.create(f"a{len(host.agents())}", None, *spaces, settings=settings)
-        mover = stack.enter_context(Mover(task, envs, Work(schedule_steps, updates_here=True), workers, print))
+        work = Work(schedule_steps, agent.spec.settings["updates_per_step"])
+        mover = stack.enter_context(Mover(task, envs, work, workers, print))
         rounds = loop.learn(stack.enter_context(agent.lane_stream(count, learn=True)), envs, range(count), 10**9)
 
         def train(steps):

@@ -124,12 +124,13 @@ def test_training_and_evaluation_move_unasked(tmp_path, simulator, capsys):
         (Cost(5e-3, 2e-5), 8, Work(10**5), 1, 8),
         (Cost(5e-3, 2e-5), 8, Work(100), 2, 0),
         (Cost(5e-3, 5e-3), 8, Work(10**5), 4, 4),
-        (Cost(5e-3, 5e-3), 8, Work(10**5, updates_here=True), 1, 0),
-        (Cost(1e-5, 1e-5), 16, Work(10**7, updates_here=True), 8, 0),
-        (Cost(3e-4, 3e-4), 1, Work(10**6, updates_here=True), 2, 1),
-        (Cost(3e-4, 3e-4), 1, Work(10**6, updates_here=True), 1, 0),
+        (Cost(5e-3, 5e-3), 8, Work(10**5, 1), 1, 0),
+        (Cost(1e-5, 1e-5), 16, Work(10**7, 1), 8, 0),
+        (Cost(3e-4, 3e-4), 1, Work(10**6, 1), 2, 1),
+        (Cost(3e-4, 3e-4), 1, Work(10**6, 1), 1, 0),
+        (Cost(3e-4, 3e-4), 16, Work(10**6, 0.5), 2, 1),
         (Cost(3e-4, 3e-4), 1, Work(10**6), 2, 0),
-        (Cost(0.1, 1e-5), 1, Work(10**6, updates_here=True), 2, 0),
+        (Cost(0.1, 1e-5), 1, Work(10**6, 1), 2, 0),
     ],
 )
 def test_only_a_move_that_pays_is_made(cost, lanes, work, cores, workers):
