@@ -10,6 +10,7 @@ import numpy as np
 from harness.analysis.statistics import Mean, pooled_mean, samples_needed
 
 _WORST = 3
+_DIGITS = 12
 
 
 class Standing(StrEnum):
@@ -54,14 +55,18 @@ class Against:
 def compare(
     name: str, version: int | None, ours: Sequence[float], theirs: Sequence[float], seeds: Sequence[int]
 ) -> Against:
-    gains = np.subtract(ours, theirs)
-    difference = pooled_mean(gains, np.ones(len(gains)))
+    # The same rewards, summed in another order, differ in their last digits.
+    largest = np.abs([ours, theirs]).max()
+    gains = np.subtract(ours, theirs).round(_DIGITS - math.ceil(math.log10(largest or 1)))
+    is_constant = len(gains) > 1 and not np.ptp(gains)
+    first = float(gains[0])
+    difference = Mean(first, (first, first)) if is_constant else pooled_mean(gains, np.ones(len(gains)))
     low, high = difference.ci or (-math.inf, math.inf)
     if low > 0 or high < 0:
         verdict = Standing.BETTER if low > 0 else Standing.WORSE
     else:
         verdict = Standing.SAME if low == high else Standing.CANNOT_TELL
-    spread = float(gains.std(ddof=1)) if difference.ci else None
+    spread = float((gains - first).std(ddof=1)) if difference.ci else None
     needed = _episodes_to_tell(difference, spread, len(gains), 0)
     worst = [Pair(at, seeds[at], ours[at], theirs[at]) for at in gains.argsort(kind="stable")[:_WORST].tolist()]
     return Against(name, version, list(theirs), float(np.mean(theirs)), difference, spread, verdict, needed, worst)

@@ -60,7 +60,7 @@ def samples_needed(distance: float, spread: float, taken: int) -> int | None:
     That happens four times in five, if the mean and the spread are true. None if it is over a million.
     """
     reach = stats.norm.isf(0.025) + stats.norm.ppf(0.8)
-    if reach * spread > 1000 * distance:
+    if reach * spread >= 1000 * distance:
         return None
     # Two more make up for Student's t. An interval that skew has lengthened needs more than the formula says.
     needed = max((reach * spread / distance) ** 2 + 2, 2 * taken)

@@ -39,8 +39,8 @@ def worst(against: Against) -> Section:
         for pair in against.worst
         for gain in [pair.ours - pair.theirs]
     ]
-    table = Table([">episode", ">reset seed", ">return", ">the other side's", ">difference"], rows)
-    return Section("The agent's worst episodes, beside the other side", tables=[table])
+    table = Table([">episode", ">reset seed", ">return", ">the other side", ">difference"], rows)
+    return Section(f"Where it did worst beside {against.name}", tables=[table])
 
 
 def how_to_tell(against: Against, gain: float) -> str:

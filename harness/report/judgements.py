@@ -9,7 +9,7 @@ from harness.analysis.bias.breakdown import NEAR, Origins
 from harness.analysis.bias.exact import Exact
 from harness.analysis.bias.measurement import TOLERATED, Verdict
 from harness.analysis.bias.streamed import Streamed
-from harness.analysis.statistics import Mean
+from harness.analysis.statistics import Mean, mean_interval
 from harness.report import decision
 from harness.report.amounts import amount, plural, with_interval
 from harness.report.content import Section, Table
@@ -27,7 +27,7 @@ def score_sections(result: Evaluation, others: Sequence[str]) -> list[Section]:
     rows = [("Return", *_figure(Mean(result.mean_return, result.ci)))]
     if against:
         rows += [
-            ("The other side's return", amount(against.mean_return), ""),
+            ("The other side's return", *_figure(Mean(against.mean_return, mean_interval(against.returns)))),
             ("Difference", *_signed(against.difference)),
         ]
     rows += [("Episode length", number(sum(result.lengths) / len(result.lengths), 1), ""), *summary(bias)]
@@ -74,7 +74,8 @@ def verdict(bias: Bias, label: str = "Verdict") -> str:
     elif bias.verdict is Verdict.CANNOT_TELL:
         evidence = "Longer episodes are needed; --max-steps sets their limit."
     elif bias.verdict is Verdict.TOO_FEW:
-        evidence = f"It had {bias.episodes:,}; play more to narrow the interval."
+        more = f"about {bias.episodes_needed:,} would tell" if bias.episodes_needed else "play more"
+        evidence = f"It had {bias.episodes:,}; {more}."
     elif bias.verdict is Verdict.CALIBRATED:
         evidence = f"On average, its estimates are within {TOLERATED:.0%} of its returns."
     else:
@@ -120,7 +121,9 @@ def _setting(result: Evaluation, others: Sequence[str]) -> Section:
 
 
 def _conclusion(bias: Bias, label: str) -> list[Section]:
-    lines = [f"{'Or: ' if place else 'What to do: '}{advice.text}" for place, advice in enumerate(bias.advice)]
+    lines = [f"{'Also possible' if place else 'What to do'}: {advice.text}" for place, advice in enumerate(bias.advice)]
+    if bias.verdict is Verdict.CALIBRATED:
+        lines.append("What to do: nothing. The mean bias needs no remedy.")
     return [Section("", verdict=verdict(bias, label)), Section("", notes=lines + bias.remarks)]
 
 

@@ -30,8 +30,5 @@ def until_told(finishing: Iterable[Episode], spec: AgentSpec) -> tuple[list[Epis
         found = measure_agent(played, spec, tail=TAIL)
         if found.verdict is not Verdict.TOO_FEW or 2 * (time.monotonic() - started) > SECONDS:
             break
-    note = (
-        f"it played until it could tell, for at most about {SECONDS} seconds, and the bias has a wider interval "
-        "to allow for the repeated looks"
-    )
+    note = "its interval is wider than usual, because the harness looked for a verdict as it played"
     return played, dataclasses.replace(found, note="; ".join(filter(None, [found.note, note * bool(found.steps)])))

@@ -8,9 +8,12 @@ import pytest
 
 import agentd
 from agentd.hosting.journal import Journal
-from harness.analysis.statistics import mean_interval
+from harness.analysis import difference
+from harness.analysis.bias.measurement import Verdict, _verdict
+from harness.analysis.bias.steps import discounted_returns
+from harness.analysis.statistics import mean_interval, pooled_mean
 from harness.envs.task import Task
-from harness.running import evaluation, workers
+from harness.running import evaluation, looks, workers
 from known_values import covers_a_planted_five
 from support import command
 
@@ -119,6 +122,54 @@ def test_return_coverage(benchmark, report, kind, episodes):
     samples = draw(np.random.default_rng(1), (4000, episodes))
     covered = benchmark.pedantic(lambda: [low < truth < high for low, high in map(mean_interval, samples)])
     report("of 4,000 intervals", f"{np.mean(covered):.1%}")
+
+
+# Differences between two policies' returns, whose true mean is 0.
+GAINS = {
+    "normal": lambda random, shape: random.normal(size=shape),
+    "wins": lambda random, shape: random.binomial(1, 0.8, shape) - random.binomial(1, 0.8, shape),
+    "crashes_1_in_5": lambda random, shape: random.normal(0.2 - (random.random(shape) < 0.2), 0.02),
+    "crashes_1_in_20": lambda random, shape: random.normal(0.05 - (random.random(shape) < 0.05), 0.02),
+}
+
+
+@pytest.mark.parametrize("episodes", [10, 30, 100])
+@pytest.mark.parametrize("kind", GAINS)
+def test_false_passes(benchmark, report, kind, episodes):
+    def passes(gains):
+        return difference.compare("", None, gains, np.zeros(episodes), range(episodes)).clears(0)
+
+    samples = GAINS[kind](np.random.default_rng(1), (4000, episodes)).astype(float)
+    passed = benchmark.pedantic(lambda: list(map(passes, samples)))
+    report("of 4,000 gates", f"{np.mean(passed):.1%}")
+
+
+@pytest.mark.parametrize("planted", [0, 0.06])
+@pytest.mark.parametrize(("gamma", "noise"), [(0.9, 2), (0.99, 0)])
+def test_false_verdicts(benchmark, report, gamma, noise, planted):
+    """The task of `test_coverage`. A bias of 6% of the returns' mean size is just too large to be called calibrated.
+
+    Each run draws its episodes from one large set, and looks at them as `looks.until_told` does.
+    """
+    random = np.random.default_rng(1)
+    returns = [discounted_returns(random.normal(1, noise, n).tolist(), gamma) for n in random.geometric(0.05, 50_000)]
+    lengths, totals, sizes = np.array([(len(each), each.sum(), np.abs(each).sum()) for each in returns]).T
+    errors = (totals.sum() + planted * sizes.sum()) / lengths.sum() * lengths - totals
+
+    def is_false(counts, tail):
+        drawn = random.integers(len(lengths), size=counts[-1])
+        for seen in (drawn[:count] for count in counts):
+            interval = pooled_mean(errors[seen], lengths[seen], tail).ci
+            if (told := _verdict(interval, sizes[seen].sum() / lengths[seen].sum())) is not Verdict.TOO_FEW:
+                return told is not (Verdict.OVER if planted else Verdict.CALIBRATED)
+        return False
+
+    def share(counts, tail):
+        return f"{np.mean([is_false(counts, tail) for _ in range(1000)]):.1%}"
+
+    report("of 1,000 runs", benchmark.pedantic(share, (looks.SIZES, looks.TAIL)))
+    report("with plain 95% intervals", share(looks.SIZES, 0.025))
+    report("with one look at 10 episodes", share([10], 0.025))
 
 
 def test_the_cost_of_recording_greedy_steps(race, hopper, monkeypatch):

@@ -11,16 +11,13 @@ from harness.analysis.bias.measurement import NEGLIGIBLE, Advice, Bias, Verdict
 from harness.analysis.episodes import Episode
 
 _ADAPTIVE = "adaaq", "adaadqn", "adaaddpg"
+# One step at a time: between a maximum and a minimum, a jump leaves as large a bias on the other side.
 _LOWER_TARGET = {
-    **dict.fromkeys(["q", "aq", "adaaq", "averaged-q"], "double-q"),
-    **dict.fromkeys(["dqn", "ddqn", "adqn", "adaadqn", "averaged-dqn"], "maxmin-dqn"),
-    **dict.fromkeys(["ddpg", "addpg", "adaaddpg", "averaged-ddpg"], "td3"),
+    "q": "adaaq",
+    **dict.fromkeys(["dqn", "ddqn", "adqn", "adaadqn"], "maxmin-dqn"),
+    **dict.fromkeys(["ddpg", "addpg", "adaaddpg"], "td3"),
 }
-_HIGHER_TARGET = {
-    **dict.fromkeys(["double-q", "maxmin-q", "redq-q"], "adaaq"),
-    **dict.fromkeys(["maxmin-dqn", "redq-dqn"], "adaadqn"),
-    **dict.fromkeys(["td3", "redq-ddpg", "addpg", "adaaddpg"], "averaged-ddpg"),
-}
+_HIGHER_TARGET = {"double-q": "adaaq", "td3": "adaaddpg"}
 _MOST_ADVICE = 3
 _LONGER = 4
 # The tuned recipe ends at 0.03 or less.
@@ -53,26 +50,33 @@ def _advice(
         clock = "gymnasium.wrappers:TimeAwareObservation"
         yield _retrain("hidden clock", reason, "--max-steps", length, "--wrapper", clock)
     yield from _settings(bias, info)
-    other = (_LOWER_TARGET if bias.verdict is Verdict.OVER else _HIGHER_TARGET).get(spec.algorithm)
-    if other and not _targets_agree(bias):
-        if bias.verdict is Verdict.OVER:
-            yield _retrain("high target", "Its target favours values that are too high by chance.", "--algo", other)
-        else:
-            yield _retrain("low target", "Its target favours values that are too low by chance.", "--algo", other)
+    yield from _target(bias, info)
     if steps >= goal:
         yield _retrain("short run", "Its values may not have settled.", "--steps", _LONGER * steps)
 
 
 def _settings(bias: Bias, info: AgentInfo) -> Iterator[Advice]:
     settings = info.spec.settings
-    if info.spec.recipe == "paper" and "hidden" in settings:
-        yield _retrain("paper recipe", "The paper's settings do not aim at right values.", "--recipe", "tuned")
-        return
     if settings.get("loss") == "huber":
         yield _retrain("huber loss", "Huber's loss discounts rare, large rewards.", "--set", "loss=mse")
     if bias.verdict is Verdict.UNDER and settings.get("final_target_noise", 0) > 2 * _SMALL_NOISE:
         reason = "The noise on its targets makes its values those of a noisy policy."
         yield _retrain("target noise", reason, "--set", f"final_target_noise={_SMALL_NOISE}")
+
+
+def _target(bias: Bias, info: AgentInfo) -> Iterator[Advice]:
+    algorithm = info.spec.algorithm
+    if bias.verdict is Verdict.OVER:
+        other = _LOWER_TARGET.get(algorithm)
+        # td3 has the pessimistic target of the alternating pair, but maxmin-dqn has a new one.
+        if other and (other == "maxmin-dqn" or not _targets_agree(bias)):
+            yield _retrain("high target", "Its target favours values that are high by chance.", "--algo", other)
+        return
+    reason = "Its target favours values that are low by chance."
+    if algorithm == "maxmin-dqn" and info.spec.settings["members"] > 2:
+        yield _retrain("low target", reason, "--set", "members=2")
+    elif algorithm in _HIGHER_TARGET:
+        yield _retrain("low target", reason, "--algo", _HIGHER_TARGET[algorithm])
 
 
 def _retrain(cause: str, reason: str, *flags: object) -> Advice:
@@ -104,26 +108,21 @@ def _deadline(episodes: Sequence[Episode], bias: Bias) -> int | None:
     return length if surprise / bias.mean_estimate > 0.5 and surprise * (bias.mean or 0) > 0 else None
 
 
-def _reach(bias: Bias) -> float | None:
-    """How far apart the two targets could put an estimate, were their gap repeated at every step ahead."""
-    if bias.target_gap is None:
-        return None
-    steps_ahead = 1 / (1 - bias.gamma) if bias.gamma < 1 else bias.steps / bias.episodes
-    return abs(bias.target_gap.mean) * steps_ahead
-
-
 def _targets_agree(bias: Bias) -> bool:
-    reach = _reach(bias)
+    """Whether their gap would be negligible even if it recurred at every step ahead."""
+    if bias.target_gap is None:
+        return False
+    steps_ahead = 1 / (1 - bias.gamma) if bias.gamma < 1 else bias.steps / bias.episodes
     size = max(abs(bias.mean_discounted_return or 0), abs(bias.mean_estimate or 0))
-    return reach is not None and reach <= NEGLIGIBLE * size
+    return abs(bias.target_gap.mean) * steps_ahead < NEGLIGIBLE * size
 
 
 def _remarks(bias: Bias, info: AgentInfo) -> Iterator[str]:
     share, run = info.stats.optimistic_share, info.stats.choice_run_length
     if info.stats.updates and _targets_agree(bias):
         yield (
-            f"The two targets barely differ: using either one alone would move these estimates by under "
-            f"{NEGLIGIBLE:.0%}."
+            "The two targets barely differ: their gap, added up over the steps ahead, is under "
+            f"{NEGLIGIBLE:.0%} of the values. So the choice between them matters little here."
         )
     # A fair coin gives each half of the time, two in a row on average.
     if info.spec.algorithm in _ADAPTIVE and share and run and abs(share - 0.5) <= 0.05 and abs(run - 2) <= 0.2:

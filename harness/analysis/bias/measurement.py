@@ -12,7 +12,7 @@ from harness.analysis.bias import breakdown
 from harness.analysis.bias.exact import Exact
 from harness.analysis.bias.steps import TAIL_WEIGHT, Steps, horizon
 from harness.analysis.episodes import Episode
-from harness.analysis.statistics import Interval, Mean
+from harness.analysis.statistics import Interval, Mean, samples_needed
 
 # As shares of the returns' mean size. The rewards missing from a return's end could fake a bias below the first.
 NEGLIGIBLE, TOLERATED = 2 * TAIL_WEIGHT, 0.05
@@ -59,6 +59,8 @@ class Bias:
     exact: Exact | None = None
     estimate: str = "Q"
     """What the agent estimates: "Q", or "V" if it values states alone."""
+    episodes_needed: int | None = None
+    """About how many would give a verdict, if these were too few."""
     remarks: list[str] = field(default_factory=list)
     """On the two targets of an algorithm that alternates."""
     advice: list[Advice] = field(default_factory=list)
@@ -146,7 +148,19 @@ def measure(
         origins=breakdown.origins(steps),
         exact=exact,
         estimate=estimate,
+        episodes_needed=_episodes_needed(steps, measured, size) if sampled is Verdict.TOO_FEW and not exact else None,
     )
+
+
+def _episodes_needed(steps: Steps, measured: int, size: float) -> int | None:
+    # This interval reaches one standard error to each side.
+    found = steps.mean(steps.errors, tail=0.16)
+    if found.ci is None:
+        return None
+    spread = (found.ci[1] - found.ci[0]) / 2 * math.sqrt(measured)
+    distance = max(abs(found.mean) - NEGLIGIBLE * size, TOLERATED * size - abs(found.mean))
+    needed = samples_needed(distance, spread, measured)
+    return needed and max(needed, _FEWEST_EPISODES)
 
 
 def _verdict(interval: Interval, size: float) -> Verdict:
