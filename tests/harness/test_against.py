@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
+from scipy import stats
 
 import harness
 from agentd_client import AgentError, Episode
@@ -148,9 +149,11 @@ def test_rounding_is_no_difference():
     assert compare([1e-20] * 5).verdict == "better"
 
 
-def test_an_equal_policy_passes_the_gate_once_in_forty():
-    passes = [compare(gains).clears(0) for gains in np.random.default_rng(0).normal(size=(1000, 30))]
-    assert 0.012 < np.mean(passes) < 0.035
+def test_an_equal_policy_passes_the_gate_no_more_often_than_an_exact_test():
+    samples = np.random.default_rng(0).normal(size=(600, 30))
+    exact = stats.ttest_1samp(samples, 0, axis=1, alternative="greater").pvalue < 0.025
+    passes = np.array([compare(gains).clears(0) for gains in samples])
+    assert exact[passes].all() and passes.sum() > 0.7 * exact.sum()
 
 
 def test_the_episodes_that_it_asks_for_tell_four_times_in_five():
