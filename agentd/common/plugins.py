@@ -91,6 +91,10 @@ def add_sources(names: Iterable[str]) -> None:
         os.environ[VARIABLE] = os.pathsep.join(dict.fromkeys([*sources(), *whole]))
 
 
+def are_wanted() -> bool:
+    return bool(sources() or _installed())
+
+
 def load() -> None:
     """Imports the installed plug-ins, and those of the variable. Each runs once in a process."""
     from agentd.common.importing import import_source

@@ -12,7 +12,7 @@ import numpy as np
 
 from agentd.algorithms import table
 from agentd.common import plugins
-from agentd.common.folders import default_root
+from agentd.common.folders import ZOO, default_root
 from agentd.hosting.agents import HostedAgent
 from agentd.hosting.answers import Answerer
 from agentd.hosting.devices import Devices
@@ -24,6 +24,7 @@ from agentd.hosting.sessions import EvaluationSession, LearningSession, Session,
 from agentd.store import formats, references
 from agentd.store.formats import Checkpoint
 from agentd.store.reading import Unsupported
+from agentd.store.stamps import folder_stamp
 from agentd.store.writing import Store
 from agentd_client import limits as fixed_limits
 from agentd_client.errors import (
@@ -50,8 +51,6 @@ from agentd_client.records import (
 
 log = logging.getLogger(__name__)
 
-ZOO = Path(__file__).parent.parent / "zoo"
-
 
 class Registry:
     def __init__(
@@ -70,6 +69,7 @@ class Registry:
         self.budget = Budget(self.limits, self._unload_idle)
         self.journal = Journal()
         self.loaded: dict[str, HostedAgent] = {}
+        self._listed: dict[str, tuple[str | None, AgentSummary | None]] = {}
         self.streams: set[object] = set()
         self._lock, self._creating = threading.Lock(), threading.Lock()
         self._closed = threading.Event()
@@ -82,17 +82,25 @@ class Registry:
 
     @raises_typed
     def agents(self) -> list[AgentSummary]:
-        summaries = []
-        for name in self.store.names() + self._zoo.names():
-            try:
-                summaries.append(self.find(name)[0].summary())
-            except NotFound:
-                continue  # deleted just now
-            except Exception as error:
-                summaries.append(
-                    AgentSummary(name, damage=str(typed(error)), unsupported=isinstance(error, Unsupported))
-                )
-        return summaries
+        """A summary reads the weights, so it is made again only once its files have changed."""
+        known, listed = self._listed, {}
+        for store in (self.store, self._zoo):
+            for name in store.names():
+                is_learning = (agent := self.loaded.get(name)) and agent.unsaved()
+                stamp = None if is_learning else folder_stamp(f"{store.root}/agents/{name}")
+                is_known = stamp and name in known and known[name][0] == stamp
+                listed[name] = known[name] if is_known else (stamp, self.summary(name))
+        self._listed = listed
+        return [summary for _, summary in listed.values() if summary]
+
+    def summary(self, name: str) -> AgentSummary | None:
+        """None if there is no such agent, as just after a deletion."""
+        try:
+            return self.find(name)[0].summary() if references.NAME.fullmatch(name) else None
+        except NotFound:
+            return None
+        except Exception as error:
+            return AgentSummary(name, damage=str(typed(error)), unsupported=isinstance(error, Unsupported))
 
     @raises_typed
     def find(self, reference: str) -> tuple[HostedAgent, references.Selector]:

@@ -12,14 +12,13 @@ from agentd.store import files, formats, migrations, references
 from agentd.store.catalogue import Catalogue, Stamp
 from agentd.store.formats import Definition, Document, NewerFormatError, Publications, Version
 from agentd.store.references import Selector
+from agentd.store.stamps import SETTLED_NS
 from agentd_client.errors import AgentError, Damaged, InvalidInput, NotFound
 
 Parsed = TypeVar("Parsed", bound=Document)
 
 POLICY, LEARNER, PUBLICATIONS = "policy.safetensors", "learner.safetensors", "published.json"
 _FOLDER, _DEFINITION = "", "agent.json"
-# File times tick coarsely: a path this fresh might change again without its time changing.
-_SETTLED_NS = 50_000_000
 
 
 class Unsupported(Damaged):
@@ -176,7 +175,7 @@ class StoreReader:
             status = os.stat(f"{self._prefix}{name}/{file}")  # noqa: PTH116 (on every `act`, and pathlib is slow)
         except OSError:
             return None
-        settled = abs(time.time_ns() - status.st_ctime_ns) > _SETTLED_NS
+        settled = abs(time.time_ns() - status.st_ctime_ns) > SETTLED_NS
         return (status.st_ino, status.st_ctime_ns) if settled else None
 
     def _version(self, name: str, number: int) -> Path:
