@@ -132,6 +132,8 @@ class Background(Training):
         self._max_lag = max_lag
         self._queue: list[Transitions] = []
         self._queued_bytes = 0
+        self._worked = 0.0
+        """Seconds of processor time in updates."""
         self._changed = threading.Condition()
         self._acting_lock = threading.Lock()
         self._acting = self.learner.policy.snapshot()
@@ -155,12 +157,10 @@ class Background(Training):
             self._queued_bytes += self._ENTRY_BYTES + 2 * sum(part.nbytes for part in transitions.observations)
             self._changed.notify_all()
             if wait:
-                deadline = time.monotonic() + wait
-                self._changed.wait_for(lambda: not self._queue or self._stopped(), wait)
-                updates = self.learner.updates + self._due
+                self._changed.wait_for(lambda: not self._queue or self._stopped())
+                updates, worked = self.learner.updates + self._due, self._worked + wait
                 self._changed.wait_for(
-                    lambda: not self._due or self.learner.updates >= updates or self._stopped(),
-                    deadline - time.monotonic(),
+                    lambda: not self._due or self.learner.updates >= updates or self._worked > worked or self._stopped()
                 )
 
     def act(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
@@ -207,10 +207,12 @@ class Background(Training):
         with self._changed:
             self._drain()
         if times := min(self._due, self.learner.burst):
+            started = time.thread_time()
             self.learner.update(times)
             self._weights_changed()
             with self._changed:
                 self._due -= times
+                self._worked += time.thread_time() - started
                 self._changed.notify_all()
 
     def _work(self) -> None:

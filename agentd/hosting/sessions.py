@@ -27,7 +27,6 @@ Rows = Sequence[int]
 
 # With no round trips to hold it back, a local stream would leave a background learner no time for its updates.
 _LOCAL_STEP_SECONDS = 0.002
-_UPLOAD_SECONDS = 86_400
 
 
 def check_batch(agent: HostedAgent, rows: int) -> None:
@@ -245,7 +244,7 @@ class LearningSession(Session):
                 training.feed(transitions, outcomes, wait=_LOCAL_STEP_SECONDS * len(stepped), acts_next=False)
                 self.local_steps += len(stepped)
             else:
-                training.feed(transitions, outcomes, wait=_UPLOAD_SECONDS * self._uploading, acts_next=acts)
+                training.feed(transitions, outcomes, wait=np.inf if self._uploading else 0, acts_next=acts)
         self._asking_lanes = lanes[asking] if ended else lanes
         return [Question(self, step, training, asking)] if acts else []
 

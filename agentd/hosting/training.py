@@ -65,7 +65,7 @@ class Training(ABC):
 
     @abstractmethod
     def feed(self, transitions: Transitions, outcomes: Outcomes, *, wait: float, acts_next: bool) -> None:
-        """Waits up to `wait` seconds for its updates. In lockstep, any wait is for them all."""
+        """Gives its updates up to `wait` seconds of processor time. In lockstep, any wait is for them all."""
 
     @abstractmethod
     def act(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray: ...
