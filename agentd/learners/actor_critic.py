@@ -17,7 +17,7 @@ from agentd.learners.base import Arrays, Exploration
 from agentd.learners.deep import DeepLearner
 from agentd.learners.fast.actor_critic import FastActorCriticUpdate
 from agentd.learners.fast.slopes import SLOPES
-from agentd.learners.turns import Findings, Turn
+from agentd.learners.turns import Findings, Pace, Turn
 from agentd.networks import gaussian
 from agentd.networks.weights import Template, Weights
 from agentd.replay.sampling import Batch
@@ -26,6 +26,8 @@ from agentd_client.layout import Observations
 
 # A pretrained agent is taken to be on a real plant, and explores with this share of the noise.
 _GENTLE_NOISE = 1 / 3
+# A log supports a horizon of this many steps for each unit of the root of its own.
+_HORIZON_PER_ROOT, _SHORTEST_HORIZON = 1 / 4, 10
 
 
 class ActorCriticLearner(DeepLearner):
@@ -44,7 +46,8 @@ class ActorCriticLearner(DeepLearner):
             for name, slow in self.targets.items()
         ]
         self._is_gaussian = settings.actor == "gaussian"
-        self._actor = self.add_optimiser("actor", networks["actor"], settings.actor_learning_rate)
+        self._actor_share = self.kernels.zeros((1,), np.float64)
+        self._actor = self.add_optimiser("actor", networks["actor"], settings.actor_learning_rate, self._actor_share)
         self._critics = self.add_optimiser("critics", networks["critics"], settings.learning_rate)
         self._improve: Callable[[Batch, Turn], Findings] = self._improve_by_autograd
         if self.is_fast:
@@ -52,7 +55,7 @@ class ActorCriticLearner(DeepLearner):
         if self._is_gaussian:
             logarithm = Weights.zeros(Template(gaussian.LogTemperature, 0), 1, device)
             logarithm.flat.fill_(math.log(settings.temperature))
-            self._temperature = self.add_optimiser("temperature", logarithm, settings.learning_rate)
+            self._temperature = self.add_optimiser("temperature", logarithm, settings.learning_rate, self._actor_share)
 
     @cached_property
     def _judges(self) -> Weights:
@@ -91,7 +94,32 @@ class ActorCriticLearner(DeepLearner):
             picks = np.where(wild, codec.choices.random(self.exploring, rows, masks), picks)
         return codec.to_environment(controls, picks)
 
-    def before_updates(self) -> None:
+    @property
+    def _gamma_of_log(self) -> float:
+        """Far ahead, a short log's noise drowns what an action did (Jiang et al. 2015)."""
+        horizon = max(_SHORTEST_HORIZON, _HORIZON_PER_ROOT * math.sqrt(len(self.replay)))
+        return min(self.settings.gamma, 1 - 1 / horizon)
+
+    def pretraining_updates(self) -> int:
+        usual = super().pretraining_updates()
+        return usual + usual // 2 * (self._gamma_of_log < self.settings.gamma)
+
+    def learn_from_log(self, done: int, total: int) -> int:
+        """The actor learns with the horizon that the log supports. The critics then go on to the true one."""
+        if self._gamma_of_log == self.settings.gamma:
+            return self.run_stage(done, total)
+        if done < (first := total - total // 2):
+            return self.run_stage(done, first, self._gamma_of_log)
+        return self.run_stage(done - first, total - first, moves_actor=False)
+
+    def online_pace(self, scheduled: float, refilled: float) -> Pace:
+        # An import lacks the log that would hold its actor, so that waits for the critics to see what actions do.
+        if self.policy.anchor:
+            return Pace(scheduled, scheduled * refilled**4)
+        return super().online_pace(scheduled, refilled)
+
+    def before_updates(self, pace: Pace) -> None:
+        self._actor_share[...] = pace.actor_rate_share
         # Smoothing must not reach past the actions that have been tried.
         share = _GENTLE_NOISE * (1 - self.policy.hold) if self.policy.anchor else 1
         self._target_noise[...] = share * self.scheduled(self.settings.target_noise, self.settings.final_target_noise)

@@ -23,7 +23,7 @@ from agentd.learners.fast.cloning import FastCloning
 from agentd.learners.launchers import launcher_for
 from agentd.learners.losses import LOSSES
 from agentd.learners.optimisers import Optimiser
-from agentd.learners.turns import Findings, Turn
+from agentd.learners.turns import Findings, Pace, Turn
 from agentd.networks import fast
 from agentd.networks.heads import Controls
 from agentd.networks.modes import own_modes
@@ -118,9 +118,10 @@ class DeepLearner(Learner):
         is_rough = self.settings.precision == "mixed" and self.policy.features.encoding.kind == "image"
         return weights.for_updates(self.kernels.rough_type if is_rough else torch.float32, training)
 
-    def add_optimiser(self, name: str, weights: Weights, rate: float) -> Optimiser:
+    def add_optimiser(self, name: str, weights: Weights, rate: float, share: Array | None = None) -> Optimiser:
         trained = weights if self.is_fast else self.judging(weights, training=True)
-        self._optimisers[name] = Optimiser(trained, self.settings, self.kernels, rate, self._rate_share)
+        share = self._rate_share if share is None else share
+        self._optimisers[name] = Optimiser(trained, self.settings, self.kernels, rate, share)
         return self._optimisers[name]
 
     def revise_regrets(self, batch: Batch, regrets: Array) -> Array:
@@ -182,10 +183,17 @@ class DeepLearner(Learner):
         if behaviour := self.policy.add_behaviour():
             behaviour.initialise(self.sampling)
             self._prepare_behaviour()
+        return self.learn_from_log(done, total)
+
+    def learn_from_log(self, done: int, total: int) -> int:
+        return self.run_stage(done, total)
+
+    def run_stage(self, done: int, total: int, gamma: float | None = None, moves_actor: bool = True) -> int:
         # A value reaches only a few steps further with each copy, and these updates are few beside a run's.
         period = max(_SHORTEST_PERIOD, total // _COPIES)
         times = min(total - done, period - done % period, max(self.burst, _DIAGNOSTICS_PERIOD))
-        self._update(times, rate_share=1 - done / total)
+        rate_share = 1 - done / total
+        self._update(times, Pace(rate_share, rate_share * moves_actor, gamma))
         if (done + times) % period == 0:
             self.renew_targets()
         return times
@@ -214,6 +222,8 @@ class DeepLearner(Learner):
 
     def _learn_held(self, batch: Batch, turn: Turn) -> Findings:
         """To the rule, the discrete choices that the cloned behaviour seldom makes are illegal."""
+        if turn.gamma:
+            self.launcher.sampler.discount_again(batch, turn.gamma)
         if "behaviour" in self.policy.networks:
             choices, (logits, next_logits) = self.policy.choices, self._clone(batch)
             batch = batch._replace(
@@ -242,25 +252,28 @@ class DeepLearner(Learner):
 
     def update(self, times: int = 1) -> None:
         settings, anchor = self.settings, self.policy.anchor
-        # An imported agent's replay starts empty, and at its full rate it would unlearn all that the replay lacks.
         refilled = min(
             1.0, self.replay.added / min(anchor.logged_steps if anchor else self.steps, settings.replay_size)
         )
-        self._update(times, self.scheduled(1.0, settings.final_rate_fraction) * refilled**2)
+        self._update(times, self.online_pace(self.scheduled(1.0, settings.final_rate_fraction), refilled))
 
-    def before_updates(self) -> None:
+    def online_pace(self, scheduled: float, refilled: float) -> Pace:
+        """An imported agent's replay starts empty, and at its full rate it would unlearn all that the replay lacks."""
+        return Pace(scheduled * refilled**2, scheduled * refilled**2)
+
+    def before_updates(self, pace: Pace) -> None:
         """For what a CUDA graph reads from arrays."""
 
     @np.errstate(over="ignore", invalid="ignore")  # values that explode are caught and named
-    def _update(self, times: int, rate_share: float) -> None:
-        self._rate_share[...] = rate_share
+    def _update(self, times: int, pace: Pace) -> None:
+        self._rate_share[...] = pace.rate_share
         if self.policy.anchor:
             self.hold[...] = self.policy.hold
-        self.before_updates()
+        self.before_updates(pace)
         if not self.settings.reward_scale and self._rewards.needs_fit(self.replay):
             self._fit_reward_scale()
         for done in range(0, times, self.burst):
-            self._run_burst(min(self.burst, times - done))
+            self._run_burst(min(self.burst, times - done), pace.gamma)
 
     @property
     def _values_have_units(self) -> bool:
@@ -287,7 +300,7 @@ class DeepLearner(Learner):
     def _set_units(self) -> None:
         self.launcher.sampler.set_units(self.policy.reward_scale, self._rewards.fence or math.inf)
 
-    def _run_burst(self, times: int) -> None:
+    def _run_burst(self, times: int, gamma: float | None) -> None:
         settings, before, takes_turns = self.settings, self.updates, self.rule.takes_turns
         is_held = self.policy.hold > 0
         with (
@@ -296,7 +309,7 @@ class DeepLearner(Learner):
         ):
             for _ in range(times):
                 is_optimistic = takes_turns and optimistic_turn(self.updates, settings.m, settings.n)
-                turn = Turn(*self.next_part(), is_optimistic, self.subset, self.replay.has_masks, is_held)
+                turn = Turn(*self.next_part(), is_optimistic, self.subset, self.replay.has_masks, is_held, gamma)
                 findings = self.launcher.run(self._learn_held if is_held else self.learn, turn)
                 self.updates += 1
                 self.after_update()

@@ -20,6 +20,8 @@ from agentd.targets import legal
 from agentd_client.layout import Observations
 
 _GENTLE_EPSILON = 0.1
+# Past its log, an agent meets states that it overrates, and each copy to the target corrects only a few steps of that.
+_SHORTEST_PERIOD, _STEPS_A_STRETCH = 20, 5_000
 
 
 class DqnLearner(DeepLearner):
@@ -117,5 +119,8 @@ class DqnLearner(DeepLearner):
         return findings
 
     def after_update(self) -> None:
-        if self.updates % self.settings.target_period == 0:
+        period = self.settings.target_period
+        if self.policy.anchor and self.own_steps:
+            period = min(period, _SHORTEST_PERIOD * (1 + int(self.own_steps) // _STEPS_A_STRETCH))
+        if self.updates % period == 0:
             self.renew_targets()

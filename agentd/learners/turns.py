@@ -17,6 +17,16 @@ class Turn(NamedTuple):
     has_masks: bool
     is_held: bool = False
     """Near the actions of a log."""
+    gamma: float | None = None
+    """In place of the setting."""
+
+
+class Pace(NamedTuple):
+    """What holds for several updates in a row."""
+
+    rate_share: float
+    actor_rate_share: float
+    gamma: float | None = None
 
 
 class Findings(NamedTuple):

@@ -1,5 +1,6 @@
 """Batches of n-step transitions, from a replay or from its copy on a device."""
 
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,7 +48,8 @@ class Sampler:
         self._units = kernels.from_host(np.array([1, np.inf]))
         steps, regrets = (columns["links"], columns["rewards"], columns["terminated"]), replay.regrets
         stops = (regrets.array, regrets.tolerance) if regrets and not newest else ignoring_regrets(columns, kernels)
-        self._follow = kernels.bind("follow", *self._ends, *steps, *stops, self._units, n_step, gamma)
+        self._follow_with = cache(partial(kernels.bind, "follow", *self._ends, *steps, *stops, self._units, n_step))
+        self._follow = self._follow_with(gamma)
 
     def set_units(self, scale: float, fence: float) -> None:
         """From now on, rewards are cut down to the size `fence`, then multiplied by `scale`."""
@@ -67,6 +69,11 @@ class Sampler:
             rows,
             self._flags("illegal", rows),
         )
+
+    def discount_again(self, batch: Batch, gamma: float) -> None:
+        """Rewrites the newest batch's rewards and discounts for another discount factor."""
+        self._ends[0][...] = batch.rows
+        self._follow_with(gamma)()
 
     def _flags(self, name: str, rows: Array) -> Array | None:
         replay = self._replay

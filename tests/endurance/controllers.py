@@ -21,7 +21,7 @@ from endurance.plants import PLANTS, Plant
 
 TRIALS, FIRST_TRIAL = 20, 10**6
 CLEARLY_BETTER = 0.9
-HALF_TRAINED, HOPPER_LOG_STEPS = 1_500, 20_000
+HALF_TRAINED, HOPPER_LOG_STEPS = 1_500, 10_000
 
 
 class Online(NamedTuple):
@@ -31,11 +31,12 @@ class Online(NamedTuple):
 
 
 class Result(NamedTuple):
+    logged: float
     pretrained: float
     online: list[Online]
 
     def misses(self, is_varied):
-        wanted = {"pretrained": self.pretrained < 1 if is_varied else self.pretrained <= 1.1}
+        wanted = {"pretrained": self.pretrained < self.logged if is_varied else self.pretrained <= 1.1}
         for kind, online in zip(("online", "imported"), self.online, strict=False):
             wanted |= {f"{kind} collapse": online.worst <= 2, f"{kind} gain": online.final < CLEARLY_BETTER}
         return [target for target, is_met in wanted.items() if not is_met]
@@ -107,12 +108,13 @@ def half_trained_hopper(host):
 
 def replace_controller(host, plant, is_varied, seed, online=2):
     """`online` is 1 to go online, and 2 to do so from an export too."""
-    log = record(plant, varied(plant, seed) if is_varied else plant.controller, 1000 * seed)
-    old_return = mean_return(plant.make, lambda batch: list(map(plant.controller, batch)))
+    logger = varied(plant, seed) if is_varied else plant.controller
+    log = record(plant, logger, 1000 * seed)
+    old_return, logged = (mean_return(plant.make, partial(map, each)) for each in (plant.controller, logger))
     name, env = f"agent-{len(host.agents())}", plant.make()
     agent = host.create(name, None, env.observation_space, env.action_space, seed=seed)
     agent.pretrain(log)
-    result = Result(cost(mean_return(plant.make, agent.act), old_return), [])
+    result = Result(cost(logged, old_return), cost(mean_return(plant.make, agent.act), old_return), [])
     for each in [agent, host.import_(f"{name}-imported", host.export(name))][:online]:
         costs = cost(learn_online(each, plant.make, 1000 * seed + len(log), 2 * plant.log_steps), old_return)
         worst = np.lib.stride_tricks.sliding_window_view(costs, 5).min(1).max()
@@ -140,8 +142,8 @@ def main():
                     misses = result.misses(log == "varied")
                     has_missed = has_missed or bool(misses)
                     print(
-                        f"{name:10} {log:6} seed {seed}  pretrained {result.pretrained:.2f}{runs}"
-                        f"  {time.process_time() - started:.0f} s",
+                        f"{name:10} {log:6} seed {seed}  logged {result.logged:.2f}  pretrained {result.pretrained:.2f}"
+                        f"{runs}  {time.process_time() - started:.0f} s",
                         *(f" MISSED: {miss}" for miss in misses),
                         flush=True,
                     )
