@@ -89,7 +89,7 @@ class CompiledKernels(Kernels):
         return list(range(members))
 
     def bind(self, name: str, *arguments: Any) -> Step:
-        return _bind_compiled(getattr(compiled, name), *arguments)
+        return bind_compiled(getattr(compiled, name), *arguments)
 
     def bind_product(
         self, out: Tensor, left: Tensor, right: Tensor, bias: Tensor | None, *options: bool, rough: bool
@@ -97,7 +97,7 @@ class CompiledKernels(Kernels):
         (rows, width), flips_right = out.shape, options[-1]
         suits = rough and fixed_point.suits(rows, left.numel() // rows, width, flips_right)
         addend = np.zeros(width, np.float32) if bias is None else bias
-        return _bind_compiled((fixed_point if suits else products).multiply, out, left, right, addend, *options)
+        return bind_compiled((fixed_point if suits else products).multiply, out, left, right, addend, *options)
 
     def view(self, tensor: Tensor) -> Array:
         return tensor.numpy()
@@ -125,7 +125,7 @@ def _as_tensor(array: np.ndarray) -> Tensor:
     return torch.from_numpy(np.require(array, dtype, ["C", "W"]))
 
 
-def _bind_compiled(kernel: Any, *arguments: Any) -> Step:
+def bind_compiled(kernel: Any, *arguments: Any) -> Step:
     arrays = [value.numpy() if isinstance(value, Tensor) else value for value in arguments]
     if not kernel.overloads:
         # Now, so that no client's step waits for the compiler.

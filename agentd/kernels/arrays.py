@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from agentd.kernels.compiled import join_four_frames
 from agentd.targets import Array
 
 
@@ -19,9 +20,14 @@ def join_channels(frames: Array) -> Array:
     """From [rows, stack, height, width, depth] to [rows, height, width, stack * depth]."""
     if not isinstance(frames, np.ndarray):
         return frames.permute(0, 2, 3, 1, 4).flatten(3)
-    # Frame by frame: a transposing copy would move a few bytes at a time.
     rows, stack, height, width, depth = frames.shape
     joined = np.empty((rows, height, width, stack * depth), frames.dtype)
+    if (stack, depth, frames.dtype) == (4, 1, np.uint8):
+        planes = np.ascontiguousarray(frames).reshape(rows, stack, height * width)
+        planes.flags.writeable = False  # as a message's are, so that one compilation serves all
+        join_four_frames(joined.reshape(rows, stack * height * width), planes)
+        return joined
+    # Frame by frame: a transposing copy would move a few bytes at a time.
     return np.concatenate(tuple(frames.swapaxes(0, 1)), axis=3, out=joined)
 
 

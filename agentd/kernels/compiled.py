@@ -58,6 +58,15 @@ def convolve_gradient(d_weight: np.ndarray, d_out: np.ndarray, images: np.ndarra
 
 
 @kernel
+def join_four_frames(out: np.ndarray, frames: np.ndarray) -> None:
+    """From [rows, 4, pixels] to [rows, pixels * 4]. Only a fixed number of frames vectorises."""
+    for row in range(len(frames)):
+        for pixel in range(frames.shape[2]):
+            for frame in range(4):
+                out[row, 4 * pixel + frame] = frames[row, frame, pixel]
+
+
+@kernel
 def relu_gradient(d_out: np.ndarray, out: np.ndarray) -> None:
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):

@@ -8,7 +8,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import config, types
-from numba.core.cgutils import get_or_insert_function
+from numba.core.cgutils import get_or_insert_function, voidptr_t
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
 
@@ -16,6 +16,8 @@ _FLOAT, _INT, _SHORT = ir.FloatType(), ir.IntType(32), ir.IntType(16)
 
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 HAS_BFLOAT16 = "+avx512bf16" in _FEATURES
+LANES = 16 if "+avx512f" in _FEATURES else 8
+"""The floats in a register, or in two of the smallest."""
 HAS_FIXED_POINT = "+avx2" in _FEATURES
 """Whether `add_scaled_fractions` compiles. LLVM has no portable way to ask for its instruction."""
 _FRACTION_PRODUCT, _FRACTION_LANES = (
@@ -65,6 +67,20 @@ def store(typing: Any, array: Any, offset: Any, floats: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Asks for that element's line in the second-level cache. Past the array's end, it does no harm."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.bitcast(_pointer(context, builder, array, values[0], values[1], 1), voidptr_t)
+        shape = ir.FunctionType(ir.VoidType(), [voidptr_t, _INT, _INT, _INT])
+        builder.call(
+            get_or_insert_function(builder.module, shape, "llvm.prefetch.p0"), [address, *map(_INT, (0, 2, 1))]
+        )
+
+    return types.void(array, types.intp), generate
+
+
+@intrinsic
 def add_scaled(typing: Any, total: Any, factor: Any, floats: Any) -> Any:
     """`total + factor * floats`, fused where the processor can."""
 
@@ -109,7 +125,8 @@ def to_fixed(typing: Any, floats: Any) -> Any:
 @intrinsic
 def to_floats(typing: Any, integers: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.sitofp(values[0], ir.VectorType(_FLOAT, integers.width))
+        convert = builder.sitofp if integers.element.signed else builder.uitofp
+        return convert(values[0], ir.VectorType(_FLOAT, integers.width))
 
     return _Vector(types.float32, integers.width)(integers), generate
 
@@ -146,6 +163,18 @@ def nonzero_bits(typing: Any, vector: Any) -> Any:
         return builder.zext(builder.bitcast(flags, ir.IntType(vector.width)), ir.IntType(64))
 
     return types.uint64(vector), generate
+
+
+@intrinsic
+def differ(typing: Any, left: Any, right: Any) -> Any:
+    """Whether any of their bits do."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        words = ir.VectorType(_INT, left.width * left.element.bitwidth // 32)
+        flags = builder.icmp_signed("!=", *(builder.bitcast(value, words) for value in values))
+        return builder.icmp_signed("!=", builder.bitcast(flags, ir.IntType(words.count)), ir.IntType(words.count)(0))
+
+    return types.boolean(left, left), generate
 
 
 @intrinsic
@@ -191,3 +220,32 @@ def transpose_tile(typing: Any, out: Any, out_at: Any, out_step: Any, source: An
             builder.store(rows[i], row(out, values[:3], i), align=4)
 
     return types.void(out, types.intp, types.intp, source, types.intp, types.intp), generate
+
+
+@intrinsic(prefer_literal=True)
+def blank_tile(typing: Any, height: Any, width: Any) -> Any:
+    """A tuple of `height` vectors of zeros."""
+    tile = types.UniTuple(_Vector(types.float32, width.literal_value), height.literal_value)
+    return tile(height, width), lambda context, builder, signature, values: context.get_constant_null(tile)
+
+
+@intrinsic
+def add_outer(typing: Any, tile: Any, array: Any, starts: Any, first: Any, offset: Any, floats: Any) -> Any:
+    """Adds `array[starts[first + i] + offset] * floats` to each vector i of the tile. The last start repeats."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        totals = values[0]
+        terms, places = (context.make_array(signature.args[i])(context, builder, values[i]) for i in (1, 2))
+        last = builder.sub(places.nitems, places.nitems.type(1))
+        for i in range(tile.count):
+            row = builder.add(values[3], last.type(i))
+            start = builder.load(
+                builder.gep(places.data, [builder.select(builder.icmp_signed("<", row, last), row, last)])
+            )
+            factor = builder.load(builder.gep(builder.gep(terms.data, [start]), [values[4]]))
+            scaled = builder.fmul(_broadcast(builder, factor, floats.width), values[5], flags=["contract"])
+            total = builder.fadd(builder.extract_value(totals, i), scaled, flags=["contract"])
+            totals = builder.insert_value(totals, total, i)
+        return totals
+
+    return tile(tile, array, starts, types.intp, types.intp, floats), generate

@@ -66,7 +66,7 @@ class DeepLearner(Learner):
         if self.rule.adapts_subset:
             self._newest = Sampler(self.replay, HOST, _ERROR_ROWS, _ERROR_HORIZON, settings.gamma, _ERROR_WINDOW)
         self._rate_share = self.kernels.zeros((1,), np.float64)
-        known = all(fast.knows(weights, self.kernels) for weights in self.policy.networks.values())
+        known = all(fast.knows(weights, self.kernels, settings.batch_size) for weights in self.policy.networks.values())
         self.is_fast = known and settings.accelerate and self.suits_fast_update()
         self._optimisers: dict[str, Optimiser] = {}
         self._normalised_through = 0

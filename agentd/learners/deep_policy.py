@@ -136,7 +136,7 @@ class DeepPolicy(Policy):
                 for part in (slice(start, start + piece) for start in range(0, rows, piece))
             ]
             return np.concatenate(pieces, axis=1)
-        run = self._run_fast if fast.knows(weights, weights.kernels) else self._run_modules
+        run = self._run_fast if fast.knows(weights, weights.kernels, rows) else self._run_modules
         if not fits_float32(out := run(weights, observations, extra)):
             raise Diverged("the agent's outputs are no longer finite")
         return out

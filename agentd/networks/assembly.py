@@ -32,7 +32,8 @@ class Assembly:
     def stack(self, segment: Segment | int, hidden: tuple[int, ...], outputs: int, extra: int = 0) -> Architecture:
         """The built-in network on one picture, or on that many plain inputs."""
         start = ((segment,), ()) if isinstance(segment, int) else (segment.shape, segment.convolutions)
-        return Architecture(*start, hidden, outputs, self.layer_norm, extra, self.norm_by_position)
+        is_pixels = isinstance(segment, Segment) and segment.is_pixels
+        return Architecture(*start, hidden, outputs, self.layer_norm, extra, self.norm_by_position, is_pixels)
 
     def _build(self, outputs: int, extra: int) -> nn.Module:
         encoding, is_dense = self.encoding, self.network in plugins.NETWORKS.built_in

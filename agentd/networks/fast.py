@@ -1,23 +1,30 @@
-"""The passes of a small `Stack` without torch: fixed buffers, and a list of kernels bound to them."""
+"""The passes of a `Stack` without torch: fixed buffers, and a list of kernels bound to them."""
 
 import math
 from contextvars import ContextVar
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
-from agentd.kernels import Kernels, Step
+from agentd.kernels import CompiledKernels, Kernels, Step, bind_compiled, patches
 from agentd.networks.layers import Layer
 from agentd.networks.weights import Weights
 from agentd.targets import Array
+
+# The kernels use one core, where torch shares a batch of images among its threads.
+_SHARED_IMAGES, _MANY_THREADS = 8, 4
 
 between_kernels: ContextVar[Step | None] = ContextVar("between_kernels", default=None)
 """Set for one thread, such as a background learner's."""
 
 
-def knows(weights: Weights, kernels: Kernels) -> bool:
-    """Whether these kernels can run the network. Images are left to the module: torch's convolutions suit them."""
+def knows(weights: Weights, kernels: Kernels, rows: int) -> bool:
+    """Whether these kernels should run the network on that many rows."""
     architecture = weights.template.architecture
+    if architecture and architecture.is_pixels:
+        is_shared_out = rows >= _SHARED_IMAGES and torch.get_num_threads() >= _MANY_THREADS
+        return isinstance(kernels, CompiledKernels) and not is_shared_out
     return architecture is not None and len(architecture.convolutions) <= kernels.most_convolutions
 
 
@@ -47,14 +54,15 @@ class Forward:
     """
 
     def __init__(self, weights: Weights, rows: int, rough: bool = False, kernels: Kernels | None = None) -> None:
-        self.weights, self.rows, self.rough = weights, rows, rough
+        self.weights, self.rows = weights, rows
         self.kernels = kernels or weights.kernels
         assert weights.template.architecture
         self.architecture = architecture = weights.template.architecture
+        self.rough = rough and not architecture.is_pixels  # their batches are too small to gain by it
         self.joining_layer = len(architecture.convolutions)
         features = math.prod(architecture.input_shape)
         if architecture.convolutions:
-            source = own = weights.flat.new_zeros(rows, features)
+            source = own = weights.flat.new_zeros(rows, features, dtype=torch.uint8 if architecture.is_pixels else None)
             self._extra = weights.flat.new_zeros(rows, architecture.extra)
         else:
             source = weights.flat.new_zeros(rows, features + architecture.extra)
@@ -88,6 +96,9 @@ class Forward:
     def has_norm(self, layer: Layer) -> bool:
         return layer.hidden and self.architecture.layer_norm
 
+    def takes_patches(self, layer: Layer) -> bool:
+        return self.architecture.is_pixels and bool(layer.convolution or layer.outputs % patches.WIDE == 0)
+
     def _layer_steps(self, index: int, group: int | slice) -> list[Step]:
         layer, kernels = self.architecture.layers[index], self.kernels
         source, inputs, linear, inverse_std, out = (buffer[group] for buffer in self.buffers[index])
@@ -97,7 +108,10 @@ class Forward:
             steps.append(kernels.bind_copy(inputs[..., : source.shape[-1]], source))
             steps.append(kernels.bind_copy(inputs[..., source.shape[-1] :], self._extra))
         relu, rough = layer.hidden and not self.has_norm(layer), self.rough and layer.hidden
-        if layer.convolution:
+        if self.takes_patches(layer):
+            convolve, maps = patches.convolve if index else patches.convolve_pixels, _in_spans(linear, layer.outputs)
+            steps.append(bind_compiled(convolve, maps, _patches(inputs, layer), own["weight"], own["bias"], relu))
+        elif layer.convolution:
             steps.append(
                 kernels.bind("convolve", _maps(linear, layer), _images(source, layer), own["weight"], own["bias"], relu)
             )
@@ -155,6 +169,12 @@ class Backward:
         weight, d_source = own["weight"], self._d_out[index - 1][group] if index else None
         if self._for_weights:
             steps.append(kernels.bind("column_sums", d_own["bias"], _in_spans(d_out, layer.outputs)))
+        if layer.convolution and forward.takes_patches(layer):
+            d_out = _in_spans(d_out, layer.outputs)
+            if d_source is not None:
+                steps.append(bind_compiled(patches.image_gradient, _patches(d_source, layer), d_out, weight))
+            gradient = patches.weight_gradient if index else patches.pixel_weight_gradient
+            return [*steps, bind_compiled(gradient, d_own["weight"], d_out, _patches(source, layer))]
         if layer.convolution:
             return [
                 *steps,
@@ -183,6 +203,12 @@ def _layer_arrays(weights: Weights, index: int, group: int | slice) -> dict[str,
 
 def _in_spans(buffer: Tensor, span: int) -> Tensor:
     return buffer.view(*buffer.shape[:-2], -1, span)
+
+
+def _patches(buffer: Tensor, layer: Layer) -> patches.View:
+    """A dense layer sees a picture of one pixel."""
+    _, size, stride = layer.convolution or (0, 1, 1)
+    return patches.of(buffer.numpy().reshape(len(buffer), *layer.image or (1, 1, -1)), size, stride)
 
 
 def _images(buffer: Tensor, layer: Layer) -> Tensor:

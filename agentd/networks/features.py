@@ -41,7 +41,7 @@ class Features:
         self.refresh()
 
     def write(self, out: Array, observations: list[Array]) -> None:
-        """The observations must be where `out` is."""
+        """The observations must be where `out` is. If that holds bytes, pixels stay as they are."""
         on_host = isinstance(out, np.ndarray)
         flat = self.encoding.flatten(observations, None if on_host else self._device_offsets)
         if self.encoding.has_statistics:
@@ -49,7 +49,7 @@ class Features:
             # On one row, broadcasting would take longer than the arithmetic.
             flat = self._transformed(flat[0] if len(flat) == 1 else flat, *transform)
         out[...] = flat
-        if self.encoding.is_pixels:
+        if self.encoding.is_pixels and out.itemsize > 1:
             out /= 255
 
     def tensor(self, observations: list[Array]) -> Tensor:

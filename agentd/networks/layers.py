@@ -49,6 +49,8 @@ class Architecture:
     layer_norm: bool
     extra: int = 0
     norm_by_position: bool = False
+    is_pixels: bool = False
+    """Its input is an image of bytes, divided by 255."""
 
     @cached_property
     def layers(self) -> list[Layer]:

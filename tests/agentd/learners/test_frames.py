@@ -101,3 +101,17 @@ def test_learning_across_a_restart_is_the_same_as_with_the_plain_replay(tmp_path
         assert set(saved_arrays(tmp_path, host.agent("stacked"))["replay.rewards"]) == {1, -0.5}
         plain, stacked = (host.agent(name).values(frames[:, :4], [0] * 3) for name in ("plain", "stacked"))
     assert plain.tolist() == stacked.tolist()
+
+
+@pytest.mark.parametrize("recipe", ["paper", "tuned"])
+def test_one_thread_and_many_find_the_same_values(tmp_path, monkeypatch, recipe):
+    """One thread runs the compiled passes, and many leave a batch to torch."""
+    frames = np.random.default_rng(0).integers(256, size=(50, *ATARI.shape), dtype=np.uint8)
+    frames[::2, :, :50], actions = 9, np.arange(50) % 2
+    with agentd.embedded(tmp_path, device="cpu") as host:
+        agent = host.create("a", "dqn", ATARI, TWO, recipe=recipe, settings={"replay_size": 100})
+        monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+        compiled = agent.values(frames, actions)
+        assert agent.values(frames[7:8], actions[7:8]) == compiled[7]
+        monkeypatch.setattr(torch, "get_num_threads", lambda: 16)
+        assert 0 < abs(agent.values(frames, actions) - compiled).max() < 1e-5

@@ -1,12 +1,14 @@
 """The compiled kernels index raw memory, so try them on every awkward size."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentd.kernels import compiled, fixed_point, products
+from agentd.kernels import compiled, fixed_point, patches, products
 from agentd.kernels.vectors import HAS_FIXED_POINT
 
 SIZES = st.sampled_from([1, 2, 5, 6, 7, 8, 9, 15, 16, 17, 33, 64, 127, 128, 129, 192, 300])
@@ -75,3 +77,55 @@ def test_the_convolution_matches_torch(rows, height, width, channels, density):
     np.testing.assert_allclose(found, out.detach().relu(), atol=2e-4)
     found = guarded(compiled.convolve_gradient, flat.shape, d_out, images)
     np.testing.assert_allclose(found, filters.grad.flatten(0, 2), atol=2e-4)
+
+
+def with_repeats(images):
+    """As in a game: a flat background, and pictures that differ from the one before in a single value."""
+    images[:, : images.shape[1] // 2] = 77
+    for before, after in pairwise(images[1:]):
+        after[...] = before
+        after.flat[np.random.default_rng(before.sum(dtype=int) % 999).integers(after.size)] += 1
+    return images
+
+
+@settings(max_examples=40)
+@given(
+    st.sampled_from([1, 2, 7]),
+    st.integers(0, 21),
+    st.integers(0, 21),
+    st.sampled_from([(1, 32, 8, 4), (3, 32, 8, 4), (4, 32, 8, 4), (12, 32, 8, 4), (32, 64, 4, 2), (64, 64, 3, 1)]),
+    DENSITIES,
+    st.booleans(),
+)
+def test_an_image_networks_layers_match_autograd_in_any_batch(rows, taller, wider, layer, density, repeats):
+    channels, filters, size, stride = layer
+    images, is_first = normal(rows, size + taller, size + wider, channels, density=density), size == 8
+    images = (abs(images) * 100).clip(0, 255).astype(np.uint8) if is_first else images
+    images = with_repeats(images) if repeats else images
+    weight, bias = normal(size * size * channels, filters), normal(filters)
+    planes, kernel = (torch.tensor(each, dtype=torch.float64, requires_grad=True) for each in (images, weight))
+    arranged = planes.permute(0, 3, 1, 2) / (255 if is_first else 1), kernel.view(size, size, -1, filters)
+    out = torch.conv2d(arranged[0], arranged[1].permute(3, 2, 0, 1), torch.tensor(bias).double(), stride)
+    out = out.permute(0, 2, 3, 1).reshape(-1, filters)
+    d_out = normal(*out.shape, density=0.5)
+    out.backward(torch.tensor(d_out))
+
+    def check(found, expected):
+        np.testing.assert_allclose(found, expected.detach(), atol=1e-5 * (1 + abs(found).max()), rtol=0)
+
+    convolve, view = patches.convolve_pixels if is_first else patches.convolve, patches.of(images, size, stride)
+    check(found := guarded(convolve, out.shape, view, weight, bias, True), out.relu())
+    alone = guarded(convolve, (view.period, filters), patches.of(images[-1:], size, stride), weight, bias, True)
+    assert np.array_equal(alone, found[-view.period :])
+    gradient = patches.pixel_weight_gradient if is_first else patches.weight_gradient
+    check(guarded(gradient, weight.shape, d_out.copy(), view), kernel.grad)
+    if not is_first:
+        into = lambda d_images: patches.image_gradient(patches.of(d_images, size, stride), d_out, weight)  # noqa: E731
+        check(guarded(into, images.shape), planes.grad)
+
+
+@given(SIZES, SIZES, st.sampled_from([64, 192]), DENSITIES)
+def test_an_image_networks_dense_layer_matches_numpy(rows, depth, width, density):
+    left, right, bias = normal(rows, depth, density=density), normal(depth, width), normal(width)
+    found = guarded(patches.convolve, (rows, width), patches.of(left[:, None, None], 1, 1), right, bias, False)
+    np.testing.assert_allclose(found, left @ right + bias, atol=2e-4, rtol=1e-4)
