@@ -33,19 +33,19 @@ def score_sections(result: Evaluation, others: Sequence[str]) -> list[Section]:
     rows += [("Episode length", number(sum(result.lengths) / len(result.lengths), 1), ""), *summary(bias)]
     score = [_setting(result, others), Section("", tables=[Table(_MEAN_COLUMNS, rows)], notes=_caveats(bias, result))]
     if not against:
-        return [*score, *_conclusion(bias, "Verdict")]
+        return [*score, *_conclusion(bias)]
     lead = decision.lead(_who(result), against, is_seeded=result.seed is not None)
-    return [*lead, *score, decision.worst(against), *_conclusion(bias, "Bias")]
+    return [*lead, *score, decision.worst(against), Section("", verdict=verdict(bias, "Bias"))]
 
 
 def bias_sections(result: Evaluation, others: Sequence[str]) -> list[Section]:
     bias = result.bias
-    return [*_conclusion(bias, "Verdict"), _setting(result, others), *_in_full(bias, result)]
+    return [*_conclusion(bias), _setting(result, others), *_in_full(bias, result)]
 
 
 def streamed_sections(agent: Agent, result: Streamed) -> list[Section]:
     setting = [f"Agent: {_reference(agent.name, result.version)} ({agent.spec.algorithm})", provenance(result)]
-    return [*_conclusion(result.bias, "Verdict"), Section("", notes=setting), *_in_full(result.bias)]
+    return [*_conclusion(result.bias), Section("", notes=setting), *_in_full(result.bias)]
 
 
 def provenance(result: Streamed) -> str:
@@ -72,7 +72,10 @@ def verdict(bias: Bias, label: str = "Verdict") -> str:
         error = amount(bias.exact.along_episodes.policy_error, signed=True)
         evidence = f"By the task's model, its bias is exactly {error}."
     elif bias.verdict is Verdict.CANNOT_TELL:
-        evidence = "Longer episodes are needed; --max-steps sets their limit."
+        evidence = (
+            "Longer episodes are needed. If the environment truncates them itself, leave that to --max-steps, "
+            "which the harness can play past."
+        )
     elif bias.verdict is Verdict.TOO_FEW:
         more = f"about {bias.episodes_needed:,} would tell" if bias.episodes_needed else "play more"
         evidence = f"It had {bias.episodes:,}; {more}."
@@ -120,11 +123,11 @@ def _setting(result: Evaluation, others: Sequence[str]) -> Section:
     return Section("", notes=lines + [f"Your agents for {result.env}, for --agent: {', '.join(others)}"] * bool(others))
 
 
-def _conclusion(bias: Bias, label: str) -> list[Section]:
+def _conclusion(bias: Bias) -> list[Section]:
     lines = [f"{'Also possible' if place else 'What to do'}: {advice.text}" for place, advice in enumerate(bias.advice)]
     if bias.verdict is Verdict.CALIBRATED:
         lines.append("What to do: nothing. The mean bias needs no remedy.")
-    return [Section("", verdict=verdict(bias, label)), Section("", notes=lines + bias.remarks)]
+    return [Section("", verdict=verdict(bias)), Section("", notes=lines + bias.remarks)]
 
 
 def _caveats(bias: Bias, result: Evaluation | None) -> list[str]:
