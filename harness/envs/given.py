@@ -36,7 +36,8 @@ class GivenTask(Task):
             # Otherwise the agents of all lambdas would share one default name.
             spare = [given(**options.arguments)]
             name = _name_of(spare[0])
-        return cls(**vars(options) | {"name": name}, given=given, spare=spare)
+        fields: dict[str, Any] = {**vars(options), "name": name}
+        return cls(**fields, given=given, spare=spare)
 
     @property
     def short(self) -> None:
