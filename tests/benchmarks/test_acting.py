@@ -14,6 +14,7 @@ from gymnasium import spaces
 
 import agentd
 from benchmarks.test_training import TorchConvolution
+from harness.envs.task import Task
 
 pytestmark = [pytest.mark.usefixtures("one_core"), pytest.mark.filterwarnings("ignore")]
 PEER_SECONDS = 0.1  # in a round
@@ -21,14 +22,16 @@ PEER_SECONDS = 0.1  # in a round
 
 @pytest.fixture
 def compare(race):
-    def run(observation_space, action_space, hidden, rows, peer_type, policy="MlpPolicy", **policy_arguments):
+    def run(
+        observation_space, action_space, hidden, rows, peer_type, policy="MlpPolicy", seen=None, **policy_arguments
+    ):
         torch.set_num_threads(1)
         env = gym.Env()
         env.observation_space, env.action_space = observation_space, action_space
         policy_arguments.setdefault("net_arch", hidden)
         peer = peer_type(policy, env, buffer_size=1, policy_kwargs=policy_arguments, device="cpu", seed=0)
         observation_space.seed(0)
-        batch = np.array([observation_space.sample() for _ in range(rows)])
+        batch = np.array([(seen or observation_space.sample)() for _ in range(rows)])
         if batch.dtype == bool:
             batch &= np.random.default_rng(0).random(batch.shape) < 0.2  # a tenth set, as in MinAtar
 
@@ -58,7 +61,16 @@ def test_grids(compare, rows):
 
 
 @pytest.mark.parametrize("rows", [1, 64, 512])
-def test_atari_frames(compare, rows):
+@pytest.mark.parametrize("pictures", ["game", "noise"])
+def test_atari_frames(compare, pictures, rows):
+    """Patches that repeat are multiplied once, so noise is the worst case."""
+    game, random = Task.named("ALE/Asterix-v5").make().env, np.random.default_rng(0)
+    game.reset(seed=0)
+    played = []
+    while len(played) < 1000:
+        observation, _, ended, _, _ = game.step(random.integers(game.action_space.n))
+        played.append(game.reset()[0] if ended else observation)
+    seen = (lambda: played[random.integers(len(played))]) if pictures == "game" else None
     frames = spaces.Box(0, 255, (4, 84, 84), np.uint8)
     # The peer counts the layer of 512 as part of its convolutions.
-    compare(frames, spaces.Discrete(4), [512], rows, sb3.DQN, "CnnPolicy", net_arch=[])
+    compare(frames, spaces.Discrete(4), [512], rows, sb3.DQN, "CnnPolicy", seen, net_arch=[])

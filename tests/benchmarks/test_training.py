@@ -160,5 +160,6 @@ def test_adaadqn_on_atari(race, ours):
     peers = {
         "Stable-Baselines3 DQN": dqn(sb3, "CnnPolicy", task, in_torch, train_freq=4),
         "SBX DQN": dqn(sbx, "CnnPolicy", task, in_jax, train_freq=4),
+        "agentd in float32": our_dqn(ours, task, precision="float32"),
     }
     race(our_dqn(ours, task), peers, steps=32)
