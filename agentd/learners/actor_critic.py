@@ -190,7 +190,7 @@ class ActorCriticLearner(DeepLearner):
         loss = settings.imitation * losses.imitation(means, stored, leads) - values
         loss = loss + settings.saturation_penalty * losses.saturation(means)
         if turn.is_held:
-            pulls = cloning((stored_values - values).detach(), torch.as_tensor(self.hold))
+            pulls = cloning((stored_values - values).detach(), torch.as_tensor(self.hold), codec.size)
             loss = loss + losses.imitation(anchored, stored, pulls)
         if self._is_gaussian:
             logarithm = self._temperature.weights(observations)[0]

@@ -157,7 +157,8 @@ class DeepLearner(Learner):
         self._rewards.note(list(map(abs, transitions.rewards.tolist())))
         widen_value_bound(self._recent, self._rewards.largest, settings.gamma)
         if anchor := self.policy.anchor:
-            self.policy.anchor = anchor.at(self.steps)
+            codec = self.policy.codec
+            self.policy.anchor = anchor.at(self.steps, codec.size if isinstance(codec, Controls) else 1)
         # A first block is taken early if need be, but not so small that an outlier could hide in it.
         first_needed = not self._normalised_through and replay.added >= max(settings.learning_starts, 8)
         if first_needed or replay.added - self._normalised_through >= _STATISTICS_BLOCK:

@@ -142,3 +142,11 @@ def test_the_target_rule_stays_plugged_in(embedded, family, algorithms):
     for agent in (plain, adaptive):
         agent.pretrain(plant.log(3, 2), 24)
     assert 0 < adaptive.stats().optimistic_share < 1 and plain.stats().optimistic_share is None
+
+
+def test_values_end_at_gamma_though_a_short_log_teaches_the_actor_over_a_shorter_horizon(embedded):
+    plant = Plant("actor-critic")
+    agent = plant.create(embedded, "patient", gamma=0.95)
+    agent.pretrain(plant.log(), 4 * UPDATES)
+    assert plant.is_near(chosen := agent.act(plant.states), plant.right).all()
+    assert agent.values(plant.states, chosen) == pytest.approx([-20, -20], abs=2)

@@ -110,7 +110,8 @@ def replace_controller(host, plant, is_varied, seed, online=2):
     """`online` is 1 to go online, and 2 to do so from an export too."""
     logger = varied(plant, seed) if is_varied else plant.controller
     log = record(plant, logger, 1000 * seed)
-    old_return, logged = (mean_return(plant.make, partial(map, each)) for each in (plant.controller, logger))
+    old_return = mean_return(plant.make, partial(map, plant.controller))
+    logged = mean_return(plant.make, partial(map, logger)) if is_varied else old_return
     name, env = f"agent-{len(host.agents())}", plant.make()
     agent = host.create(name, None, env.observation_space, env.action_space, seed=seed)
     agent.pretrain(log)

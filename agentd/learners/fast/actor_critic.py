@@ -71,7 +71,7 @@ class FastActorCriticUpdate:
         restraint = 2 * settings.saturation_penalty * (outputs - outputs.clip(-SATURATED, SATURATED))
         slope = climb + (pull + restraint) / len(outputs)
         if turn.is_held:
-            cloned = cloning(-regrets, learner.hold)[:, None] * (actions - batch.actions)
+            cloned = cloning(-regrets, learner.hold, actions.shape[1])[:, None] * (actions - batch.actions)
             slope = freedom(learner.hold) * slope + cloned / len(outputs)
         self._actor_backward.d_output[0] = slope
         self._actor_backward()
