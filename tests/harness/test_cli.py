@@ -54,7 +54,7 @@ def test_ctrl_c_saves_and_train_resumes(served, remote, name):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     quarter = "--set", "updates_per_step=0.25"
     with subprocess.Popen(command("harness", *train, "--steps", "10M", *quarter, "--json"), **pipes) as process:
-        progress = next(line for line in process.stderr if "optimistic" in line)
+        progress = next(line for line in process.stderr if re.search("Q -?[0-9]", line))
         process.send_signal(signal.SIGINT)
         stopped = json.loads(process.stdout.read())
     assert re.search("left  return .*  Q ", progress)
