@@ -81,14 +81,18 @@ class Journal:
             self._trim(chapter)
             return entry
 
-    def append(self, entry: _Entry, row: bytes) -> None:
-        chapter = entry.chapter
+    def append(self, rows: list[tuple[_Entry, bytes]]) -> None:
+        """A step of each of some episodes of one agent."""
         with self._lock:
-            if entry.is_kept:
-                entry.unvalued += row
-                entry.rows += 1
-                chapter.steps += 1
-                self._charge(chapter, chapter.step_bytes)
+            chapter, kept = None, 0
+            for entry, row in rows:
+                if entry.is_kept:
+                    entry.unvalued += row
+                    entry.rows += 1
+                    chapter, kept = entry.chapter, kept + 1
+            if chapter:
+                chapter.steps += kept
+                self._charge(chapter, kept * chapter.step_bytes)
                 self._trim(chapter)
 
     def read(self, agent: HostedAgent) -> list[RecentEpisode]:
@@ -174,14 +178,17 @@ class JournalWriter:
                 entries[lane] = entry
 
     def chose(self, step: Step, rows: Sequence[int], actions: np.ndarray) -> None:
-        for place, row in enumerate(rows if self._entries else ()):
-            if entry := self._entries.get(step.lanes[row]):
+        entries, lanes, written = self._entries, step.lanes, []
+        for place, row in enumerate(rows if entries else ()):
+            if entry := entries.get(lanes[row]):
                 entry.last_action = actions[place].tobytes()
                 if entry.rows < entry.chapter.episode_steps:
                     observation = b""
                     for part in step.observations:
                         observation += part[row].tobytes()
-                    self._journal.append(entry, observation + entry.last_action)
+                    written.append((entry, observation + entry.last_action))
+        if written:
+            self._journal.append(written)
 
     def close(self) -> None:
         while self._entries:

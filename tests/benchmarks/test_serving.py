@@ -2,6 +2,9 @@
 
 import queue
 import time
+from contextlib import closing
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import grpc
 import numpy as np
@@ -12,6 +15,7 @@ import agentd
 from agentd_client import tensors
 from agentd_client.v1 import agentd_pb2 as pb
 from benchmarks.peers import servers
+from clients.programs import require
 from support import Daemon
 
 OBSERVATION = np.linspace(-1, 1, 11)
@@ -45,8 +49,10 @@ def test_a_streamed_step(benchmark, report, host):
         measure(benchmark, report, lambda: stream.step(OBSERVATION, 0.0), rounds=3000)
 
 
-def test_a_streamed_step_beside_a_bare_echo(race, tmp_path):
-    """The target is a time of at most 1.35 times the echo's, so a speed of at least 0.74x."""
+@pytest.mark.parametrize("place", ["served", "local"])
+def test_a_streamed_step_beside_a_bare_echo_and_mosec(race, tmp_path, place):
+    """Each from one Python client. An episode has 1,000 steps."""
+    require("wrk")
     observation, requests = OBSERVATION.astype(np.float32), queue.SimpleQueue()
     step = pb.Step(sequence=999, lanes=[0], events=[pb.EVENT_STEP], rewards=[1.0])
     tensors.fill(step.observations.add(), observation[None])
@@ -62,16 +68,23 @@ def test_a_streamed_step_beside_a_bare_echo(race, tmp_path):
             requests.put(message)
             next(responses)
 
+    def mosec(steps):
+        for _ in range(steps):
+            connection.request("POST", urlsplit(url).path, observation.tobytes())
+            np.frombuffer(connection.getresponse().read(), np.float32).reshape(3)
+
     with (
         Daemon(tmp_path, "--device", "cpu") as daemon,
         daemon.connect() as host,
         servers.echo() as address,
         grpc.insecure_channel(address) as channel,
+        servers.mosec(tmp_path, 1, observation.tobytes(), 1) as (url, _),
+        closing(HTTPConnection(urlsplit(url).netloc)) as connection,
     ):
         agent = host.create("a", "adaaddpg", spaces.Box(-9, 9, (11,)), spaces.Box(-1, 1, (3,)), recipe="paper")
         responses = channel.stream_stream("/agentd.v1.AgentService/Interact")(iter(requests.get, None))
-        with agent.stream() as stream:
-            race(ours, {"bare echo": echo}, steps=1000)
+        with agent.stream(local=place == "local") as stream:
+            race(ours, {"bare echo": echo, "Mosec": mosec}, steps=1000)
         requests.put(None)
 
 

@@ -35,6 +35,7 @@ def test_many_clients(benchmark, report, tmp_path, streams, rows):
         return load(address, "a", SIZE, streams=streams, rows=rows, seconds=SECONDS)["steps_per_second"]
 
     def measure_peers():
+        local.append(local_rate())
         rates["Mosec"].append(mosec_rate() * rows)
         rates["bare echo"].append(echoed := rate(echo))
         rates["bare echo and forward pass"].append(1 / (1 / echoed + row_seconds()))
@@ -42,15 +43,17 @@ def test_many_clients(benchmark, report, tmp_path, streams, rows):
     with (
         Daemon(tmp_path, "--device", "cpu") as daemon,
         servers.echo() as echo,
-        servers.mosec(tmp_path, streams, body, SECONDS) as mosec_rate,
+        servers.mosec(tmp_path, streams, body, SECONDS) as (_, mosec_rate),
     ):
         with daemon.connect() as host:
             host.create("a", "adaaddpg", spaces.Box(-9, 9, (SIZE,)), spaces.Box(-1, 1, (3,)), recipe="paper")
-        row_seconds, own = bare_forward_pass(daemon.store, streams * rows), []
-        benchmark.pedantic(lambda: own.append(rate(daemon.address)), setup=measure_peers, rounds=ROUNDS)
+        row_seconds, own, local = bare_forward_pass(daemon.store, streams * rows), [], []
+        with servers.local_clients(daemon.address, "a", streams, rows, SECONDS) as local_rate:
+            benchmark.pedantic(lambda: own.append(rate(daemon.address)), setup=measure_peers, rounds=ROUNDS)
 
-    report("agentd", f"{statistics.median(own):,.0f} steps/s")
-    for name, theirs in rates.items():
-        ratios = sorted(us / peer for us, peer in zip(own, theirs, strict=True))
-        spread = f"{statistics.median(ratios):.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f})"
-        report(name, f"{statistics.median(theirs):,.0f} steps/s; agentd is {spread}")
+    for way, ours, peers in [("served", own, rates), ("local", local, {"Mosec": rates["Mosec"]})]:
+        report(way, f"{statistics.median(ours):,.0f} steps/s")
+        for name, theirs in peers.items():
+            ratios = sorted(us / peer for us, peer in zip(ours, theirs, strict=True))
+            spread = f"{statistics.median(ratios):.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+            report(f"{way} beside {name}", f"{statistics.median(theirs):,.0f} steps/s; agentd is {spread}")

@@ -49,6 +49,8 @@ def to_flags(array: np.ndarray) -> np.ndarray:
 
 
 def to_rewards(values: Any) -> list[float]:
+    if isinstance(values, float) and abs(values) <= FLOAT32_MAX:
+        return [float(values)]
     return to_numbers(values, "reward").astype(np.float64, copy=False).ravel().tolist()
 
 

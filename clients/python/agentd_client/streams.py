@@ -173,8 +173,8 @@ class VectorStream(_Stream):
     ) -> Any:
         lanes, packed = np.arange(self._size), self._pack(observations)
         rewards = self._each(rewards, "reward")
-        flags = self._each(terminations, "terminations"), self._each(truncations, "truncations")
-        events = np.array([Event.after_step(*pair) for pair in zip(*flags, strict=True)])
+        events = np.where(self._each(truncations, "truncations"), Event.TRUNCATED.value, Event.STEP.value)
+        events[self._each(terminations, "terminations") != 0] = Event.TERMINATED
         masks = self._masks(infos, lanes)
         if infos and "final_obs" in infos and self._autoreset is not AutoresetMode.SAME_STEP:
             raise InvalidInput(

@@ -14,6 +14,8 @@ WIDTHS = 11, 256, 256, 3
 
 def ways(streams):
     """Worker processes, and the most requests in a batch."""
+    if streams == 1:
+        return [(1, 1)]
     return [(1, streams), (1, streams // 2), (2, streams // 2), (2, streams // 4)]
 
 
@@ -30,6 +32,10 @@ class Policy(mosec.Worker):
         return data
 
     def forward(self, data):
+        """Without batching, Mosec gives and takes one request rather than a list."""
+        return self.answer(data) if isinstance(data, list) else self.answer([data])[0]
+
+    def answer(self, data):
         values = np.frombuffer(b"".join(data), np.float32).reshape(-1, WIDTHS[0])
         for weight, bias in self.layers[:-1]:
             values = values @ weight

@@ -32,8 +32,21 @@ def echo():
 
 
 @contextmanager
+def local_clients(address, agent, streams, rows, seconds):
+    """Gives a function that runs them all for `seconds`, and returns their steps a second."""
+    command = [sys.executable, _HERE / "local_clients.py", *map(str, (address, agent, streams, rows, seconds))]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def rate():
+            print(file=process.stdin, flush=True)
+            return float(process.stdout.readline())
+
+        yield rate
+
+
+@contextmanager
 def mosec(folder, streams, body, seconds):
-    """Gives a function that loads Mosec from wrk for `seconds`, in its fastest way, and returns requests a second."""
+    """Gives the URL of its fastest way, and a function that loads that from wrk and returns requests a second."""
     from benchmarks.peers.mosec_server import ways
 
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -52,7 +65,8 @@ def mosec(folder, streams, body, seconds):
     flags = ["--address", "127.0.0.1", "--port", str(port), "--log-level", "error"]
     with _running("mosec_server.py", *flags, env=os.environ | {"STREAMS": str(streams)}):
         wait_until(lambda: all(_answers(url, body) for url in urls))
-        yield partial(rate, max(urls, key=rate))
+        fastest = max(urls, key=rate)
+        yield fastest, partial(rate, fastest)
 
 
 def _answers(url, body):

@@ -24,7 +24,7 @@ class _LocalChannel(ABC):
         self.info, self._actions = info, ActionLayout(info.spec.action_space)
         self._lanes, self._is_closed = Lanes(lanes, self._actions), False
 
-    def exchange(self, step: Step) -> Reply:
+    def exchange(self, step: Step, meanwhile: object = None) -> Reply:
         if self._is_closed:
             raise WrongState("the stream is closed")
         carries_on = self._lanes.take(step)
