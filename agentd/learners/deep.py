@@ -19,7 +19,6 @@ from agentd.learners.anchors import Anchor, supported
 from agentd.learners.base import Arrays, Learner, Saved, copy_into
 from agentd.learners.deep_policy import DeepPolicy, assembly_for
 from agentd.learners.diagnostics import widen_value_bound, with_run_length
-from agentd.learners.fast.cloning import FastCloning
 from agentd.learners.launchers import launcher_for
 from agentd.learners.losses import LOSSES
 from agentd.learners.optimisers import Optimiser
@@ -206,10 +205,10 @@ class DeepLearner(Learner):
     def _prepare_behaviour(self) -> None:
         if behaviour := self.policy.networks.get("behaviour"):
             self._behaviour = self.add_optimiser("behaviour", behaviour, self.settings.learning_rate)
-            self._clone: Callable[[Batch], tuple[Array, Array]] = self._clone_by_autograd
-            if self.is_fast:
-                passes = self.fast_pass(behaviour), self.fast_pass(behaviour)
-                self._clone = FastCloning(self.policy.features, self._behaviour, *passes)
+            self._clone = self.cloning_step(self._behaviour)
+
+    def cloning_step(self, behaviour: Optimiser) -> Callable[[Batch], tuple[Array, Array]]:
+        return self._clone_by_autograd
 
     def _clone_by_autograd(self, batch: Batch) -> tuple[Array, Array]:
         """One step toward the stored discrete choices. Returns the logits at the observations and at the next ones."""

@@ -1,5 +1,6 @@
 """The DQN family: Q networks over discrete actions, and target networks copied from them."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -10,13 +11,15 @@ from agentd.algorithms.blueprints import Blueprint
 from agentd.algorithms.settings import DqnSettings
 from agentd.learners.base import Exploration, Saved
 from agentd.learners.deep import DeepLearner
+from agentd.learners.fast.cloning import FastCloning
 from agentd.learners.fast.dqn import FastDqnUpdate
 from agentd.learners.fast.slopes import SLOPES
+from agentd.learners.optimisers import Optimiser
 from agentd.learners.q_policy import QPolicy
 from agentd.learners.turns import Findings, Turn
 from agentd.networks.weights import Weights
 from agentd.replay.sampling import Batch
-from agentd.targets import legal
+from agentd.targets import Array, legal
 from agentd_client.layout import Observations
 
 _GENTLE_EPSILON = 0.1
@@ -58,6 +61,9 @@ class DqnLearner(DeepLearner):
 
     def suits_fast_update(self) -> bool:
         return self.policy.codec.branches == 1 and self.settings.loss in SLOPES
+
+    def cloning_step(self, behaviour: Optimiser) -> Callable[[Batch], tuple[Array, Array]]:
+        return FastCloning(self, behaviour) if self.is_fast else super().cloning_step(behaviour)
 
     def _share_target(self) -> None:
         if self.policy.alternates:

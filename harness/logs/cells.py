@@ -29,7 +29,7 @@ def refuse(column: pd.Series, wrong: np.ndarray, problem: str) -> NoReturn:
 
 def numbers(table: Table, names: Sequence[str], dtype: type = np.float32) -> np.ndarray:
     """[rows, width], with NaN for an empty cell. A column of lists gives several numbers a row."""
-    blocks = []
+    blocks: list[np.ndarray] = []
     for name in names:
         column = table.frame[name]
         values = _floats(column, table.decimal)

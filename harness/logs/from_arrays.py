@@ -14,7 +14,7 @@ _OPTIONAL = ("terminals", "timeouts", "next_observations")
 
 
 def read(path: Path, target: Target | None) -> Log:
-    with np.lib.npyio.NpzFile(path, allow_pickle=False) as file:
+    with path.open("rb") as source, np.lib.npyio.NpzFile(source, allow_pickle=False) as file:
         if missing := [key for key in _NEEDED if key not in file]:
             keys = f"{listed(_NEEDED)}, and optionally {listed(_OPTIONAL)}"
             raise InvalidInput(f"it has no {listed(missing)}, only {listed(file.files)}; a log has the keys {keys}")

@@ -2,18 +2,19 @@
 
 import numpy as np
 
+from agentd.learners.deep import DeepLearner
 from agentd.learners.optimisers import Optimiser
-from agentd.networks.fast import Backward, Forward
-from agentd.networks.features import Features
+from agentd.networks.fast import Backward
 from agentd.replay.sampling import Batch
 from agentd.targets import Array, library, maximum
 
 
 class FastCloning:
-    def __init__(self, features: Features, optimiser: Optimiser, now: Forward, following: Forward) -> None:
-        self._features, self._optimiser, self._now, self._following = features, optimiser, now, following
-        self._backward = Backward(now, optimiser.gradient)
-        self._rows = optimiser.weights.kernels.from_host(np.arange(now.rows))
+    def __init__(self, learner: DeepLearner, optimiser: Optimiser) -> None:
+        self._features, self._optimiser = learner.policy.features, optimiser
+        self._now, self._following = learner.fast_pass(optimiser.weights), learner.fast_pass(optimiser.weights)
+        self._backward = Backward(self._now, optimiser.gradient)
+        self._rows = learner.kernels.from_host(np.arange(learner.settings.batch_size))
 
     def __call__(self, batch: Batch) -> tuple[Array, Array]:
         self._features.write(self._now.input, batch.observations)
