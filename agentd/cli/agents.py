@@ -56,7 +56,7 @@ def _summaries(root: Path, names: list[str]) -> dict[str, Document | None]:
     from agentd.hosting.registry import Registry
 
     with closing(Registry(root, device="auto", read_only=True, save_every=math.inf)) as registry:
-        return {name: (summary := registry.summary(name)) and dataclasses.asdict(summary) for name in names}
+        return {name: dataclasses.asdict(found) if (found := registry.summary(name)) else None for name in names}
 
 
 def _listed(agent: Document) -> list[str]:

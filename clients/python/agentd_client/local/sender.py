@@ -118,6 +118,8 @@ class Sender:
                 self.lost_steps += sum(batch.transitions for batch in (*self._batches, self._batcher.seal()))
                 self._batches.clear()
             self._report(str(error))
+            if isinstance(error, Unreachable | TimedOut):
+                log.warning("%s is out of reach; after a crash, it resumes from its last save", self.info.name)
         finally:
             self._stop_waiting()
             self._hang_up()
