@@ -110,7 +110,7 @@ class DeepSettings(Settings):
     precision: Literal["mixed", "float32"] = "mixed"
     """Mixed: updates round the operands of hidden layers' products. Weights, acting and all else stay in float32."""
     accelerate: bool = True
-    """Small built-in networks update through compiled passes. Off, they use autograd, as all others do."""
+    """Built-in networks update through compiled passes. Off, they use autograd, as all others do."""
     cuda_graphs: bool = True
     """On a GPU, each update is one replayed graph."""
     loss: Literal["mse", "huber"] = "mse"
