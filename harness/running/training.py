@@ -221,7 +221,7 @@ class _Training:
         self._checkups: list[Checkup] = []
         self._returns: dict[int, list[float]] = {}
         self._suspects: list[Stats] = []
-        self._allows_another_instance = True
+        self._evaluation_lanes = min(plan.evaluation_episodes, 8 if plan.task.short else plan.envs or 1)
         self._idle: list[Environment] = []
         """The training environment, once training is over."""
         # A simulator that nothing else makes twice may be the only one there is.
@@ -375,18 +375,19 @@ class _Training:
 
     def _other_instances(self, stack: contextlib.ExitStack, seed: int) -> list[Environment]:
         """On these, an evaluation leaves training exactly as it would be without one."""
-        if not self._allows_another_instance:
-            return []
-        task, count = self._plan.task, self._plan.evaluation_episodes
-        try:
-            envs = stack.enter_context(self._mover.instances(min(count, 8 if task.short else self._plan.envs or 1)))
-            # Some simulators take their port or licence only now.
-            envs[0].reset(seed)
-        except (EnvironmentFailed, LimitExceeded) as error:
-            self._allows_another_instance = False
-            self._note(f"only the last version is evaluated, since a second instance cannot run ({error})")
-            return []
-        return envs
+        while self._evaluation_lanes:
+            try:
+                with contextlib.ExitStack() as opening:
+                    envs = opening.enter_context(self._mover.instances(self._evaluation_lanes))
+                    # Some simulators take their port or licence only now.
+                    envs[0].reset(seed)
+                    stack.push(opening.pop_all())
+                return envs
+            except (EnvironmentFailed, LimitExceeded) as error:
+                self._evaluation_lanes = int(self._evaluation_lanes > 1)
+                if not self._evaluation_lanes:
+                    self._note(f"only the last version is evaluated, since a second instance cannot run ({error})")
+        return []
 
     def _note(self, note: str) -> None:
         for watcher in self._watchers:
