@@ -119,12 +119,12 @@ def test_the_lag_is_bounded_and_closing_the_host_sends_the_rest(host, create, st
     agent = create(pacing=pacing, updates_per_step=0.1)
     stream = agent.stream(learn=True, local=True)
     stream.start([0])
-    for step in range(1, 700):
+    for step in range(1, 300):
         stream.step([step], 1)
-        assert step % 50 or agent.stats().steps >= step - 256
+        assert step % 10 or agent.stats().steps >= step - 64
     host.close()
     with daemon.connect() if transport == "remote" else agentd.embedded(store) as again:
-        assert [row[0] for row in saved_transitions(store, again.agent(agent.name))] == list(range(699))
+        assert [row[0] for row in saved_transitions(store, again.agent(agent.name))] == list(range(299))
 
 
 def test_only_its_own_episodes_give_the_agent_returns(create):

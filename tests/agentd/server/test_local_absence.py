@@ -39,7 +39,7 @@ def test_they_act_throughout_and_account_for_every_step(tmp_path, monkeypatch, c
             daemon.kill()
             play(2000)
             overflow = learning.lost_steps
-            assert 1000 - 128 <= overflow <= 1000 + 128
+            assert 1000 - 32 <= overflow <= 1000 + 32
             daemon.start()
             learning.step([next(counter)], 1, True)
         assert learning.lost_steps == overflow + 40 and f"lost {overflow + 40:,} steps" in caplog.text

@@ -22,7 +22,7 @@ log = logging.getLogger("agentd_client")
 CHECK_SECONDS = 0.25
 """How long steps gather for a batch, and a stream waits before it asks whether the host is there at all."""
 # docs/python.md states these. The lag is two batches: one is learned while the next is played.
-_BATCH_ROWS, _BACKLOG_ROWS, _BACKLOG_BYTES = 128, 100_000, 256 * 2**20
+_BATCH_ROWS, _BACKLOG_ROWS, _BACKLOG_BYTES = 32, 100_000, 256 * 2**20
 
 _running: dict["Sender", Transport] = {}
 
