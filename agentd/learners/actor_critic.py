@@ -28,6 +28,8 @@ from agentd_client.layout import Observations
 _GENTLE_NOISE = 1 / 3
 # A log supports a horizon of this many steps for each unit of the root of its own.
 _HORIZON_PER_ROOT, _SHORTEST_HORIZON = 1 / 4, 10
+# Cloning is plain regression. At the actor's usual rate, it ends too rough for a sensitive plant.
+_CLONING_HASTE = 6
 
 
 class ActorCriticLearner(DeepLearner):
@@ -107,10 +109,10 @@ class ActorCriticLearner(DeepLearner):
     def learn_from_log(self, done: int, total: int) -> int:
         """The actor learns with the horizon that the log supports. The critics then go on to the true one."""
         if self._gamma_of_log == self.settings.gamma:
-            return self.run_stage(done, total)
+            return self.run_stage(done, total, actor_haste=_CLONING_HASTE)
         if done < (first := total - total // 2):
-            return self.run_stage(done, first, self._gamma_of_log)
-        return self.run_stage(done - first, total - first, moves_actor=False)
+            return self.run_stage(done, first, self._gamma_of_log, _CLONING_HASTE)
+        return self.run_stage(done - first, total - first)
 
     def online_pace(self, scheduled: float, refilled: float) -> Pace:
         # An import lacks the log that would hold its actor, so that waits for the critics to see what actions do.

@@ -188,12 +188,12 @@ class DeepLearner(Learner):
     def learn_from_log(self, done: int, total: int) -> int:
         return self.run_stage(done, total)
 
-    def run_stage(self, done: int, total: int, gamma: float | None = None, moves_actor: bool = True) -> int:
+    def run_stage(self, done: int, total: int, gamma: float | None = None, actor_haste: float = 0) -> int:
         # A value reaches only a few steps further with each copy, and these updates are few beside a run's.
         period = max(_SHORTEST_PERIOD, total // _COPIES)
         times = min(total - done, period - done % period, max(self.burst, _DIAGNOSTICS_PERIOD))
         rate_share = 1 - done / total
-        self._update(times, Pace(rate_share, rate_share * moves_actor, gamma))
+        self._update(times, Pace(rate_share, rate_share * actor_haste, gamma))
         if (done + times) % period == 0:
             self.renew_targets()
         return times

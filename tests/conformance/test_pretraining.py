@@ -88,6 +88,15 @@ def test_it_takes_the_better_of_the_logged_actions_though_that_was_the_rarer(emb
     assert plant.is_near(agent.act(plant.states), plant.right).all()
 
 
+def test_a_table_has_a_long_horizons_values_and_trusts_neither_one_try_nor_a_new_state(embedded):
+    agent = embedded.create("far", None, spaces.Discrete(4), THREE, settings={"gamma": 0.99})
+    usual = Episode([0] * 101, [1] * 100, [-1.0] * 100, False)
+    agent.pretrain([usual, Episode([0, 0], [2], [5.0], False)], 300)
+    assert agent.act([0]) == 1 and agent.values([0], [1]) == pytest.approx(-100, rel=0.01)
+    agent.upload([Episode([2, 3], [0], [-1.0], False)])
+    assert agent.values([2], [0]) == pytest.approx(-100, rel=0.02)
+
+
 def test_a_resumed_agent_learns_on_as_an_unbroken_one(tmp_path, plant):
     with agentd.embedded(tmp_path, device="cpu") as host:
         for name in ("unbroken", "resumed"):

@@ -161,7 +161,7 @@ class _Table(_Acting):
     def numbers(policy: TablePolicy, exploration: Exploration | None) -> dict[str, np.ndarray]:
         numbers = {"table": policy.table}
         if policy.is_pretrained:
-            numbers["tried"] = (policy.evidence[..., 0] > 0).astype(np.float32)
+            numbers["support"] = policy.support(slice(None)).astype(np.float32)
         if exploration:
             numbers["chance"] = exploration.chance.astype(np.float32)[:, None]
             if exploration.preferences is not None:
@@ -171,7 +171,7 @@ class _Table(_Acting):
     def decide(self, observations: list[Tensor], mask: Any, draws: dict[str, Tensor]) -> tuple[_Decision, Any]:
         states, tables = self._states(observations), dict(self.named_buffers(remove_duplicate=False))
         # Each settles the ties of the one before.
-        for name in filter(tables.__contains__, ("tried", "table", "preferences")):
+        for name in filter(tables.__contains__, ("support", "table", "preferences")):
             scores = torch.where(mask, tables[name][states], -math.inf)
             mask = mask & (scores == scores.amax(1, keepdim=True))
         picks = self._best(legal(draws["choices"], ~mask) if "preferences" in tables else mask.float())

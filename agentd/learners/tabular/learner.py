@@ -19,6 +19,8 @@ from agentd.networks.heads import Choices, legal_only
 from agentd.replay.transitions import Transitions
 from agentd_client.layout import FLOAT32_MAX, Layout, Observations
 
+# One lucky try can make a loop look better than it is.
+_ENOUGH_TRIES = 2
 _DIAGNOSTICS_WEIGHT = 0.001
 # An imported file may hold any number, and compiled code looks step sizes up by count without checking.
 _MOST_TRIES = 10**12
@@ -54,12 +56,16 @@ class TablePolicy(Policy):
         self.is_pretrained = False
 
     def allowed(self, states: Any, masks: np.ndarray | None) -> np.ndarray | None:
-        """The masks. Once pretrained, less the actions that were never tried, unless that would leave none."""
+        """The masks. Once pretrained, less the actions that were tried too seldom, unless that would leave none."""
         if not self.is_pretrained:
             return masks
-        tried = self.evidence[states, :, 0] > 0
-        legal = np.ones_like(tried) if masks is None else masks
-        return legal & (tried | ~(legal & tried).any(-1, keepdims=True))
+        support = self.support(states)
+        support = support if masks is None else np.where(masks, support, -1)
+        return support == support.max(-1, keepdims=True)
+
+    def support(self, states: Any) -> np.ndarray:
+        """Each action's tries, up to as many as it needs."""
+        return np.minimum(np.ceil(self.evidence[states, :, 0] * self._count - 1e-6), _ENOUGH_TRIES)
 
     def act(self, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
         states = self.states.number(observations)
@@ -179,20 +185,22 @@ class TabularLearner(Learner):
             transitions.terminated,
         )
 
-    def _learn(self, columns: Columns, masks: np.ndarray | None) -> None:
+    def _learn(self, columns: Columns, masks: np.ndarray | None, is_repeat: bool = False) -> None:
         tables, policy = self.tables, self.policy
         for row, transition in enumerate(zip(*(column.tolist() for column in columns), strict=True)):
             state, action, reward, next_state, terminated = transition
             mask, judged = None if masks is None else masks[row], next_state
             if policy.is_pretrained:
-                # A state that nothing is known of is taken to be as good as the one before it.
-                judged, mask = (next_state, mask) if tables.visits[next_state] else (state, None)
+                # An unknown state borrows a known one's value: its own 0 would draw an agent that pays costs.
+                if not tables.visits[next_state]:
+                    judged, mask = state if tables.visits[state] else tables.visits.argmax(), None
                 mask = policy.allowed(judged, mask)
             ahead = [tables.values[judged], tables.previous[judged]]
             if mask is not None and not terminated:
                 ahead = [array.compress(mask, axis=1) for array in ahead]
             optimistic = steps.learn(tables, self.averages, self._method, *transition, *ahead)
-            self._note_evidence(state, action)
+            if not is_repeat:
+                self._note_evidence(state, action)
             self.updates += 1
             self._track("mean_q", tables.mean.item(state, action))
             widen_value_bound(self._recent, abs(reward), self._method.gamma)
@@ -216,21 +224,33 @@ class TabularLearner(Learner):
         self.policy.is_pretrained = True
         self._explore_gently(True)
         columns, masks = self._log.backwards(done, total - done)
-        self._learn(columns, masks)
+        self._learn(columns, masks, is_repeat=done >= len(self._log))
+        if done + len(columns[0]) == len(self._log):
+            self._solve_log()
         if done + len(columns[0]) == total:
             self._log = Log()
             self._count_each_step_once()
         return len(columns[0])
 
+    def _solve_log(self) -> None:
+        """Later passes start from the values that the log implies. Alone, they would not reach a long horizon's."""
+        if not (averages := self.averages):
+            return
+        tables, policy, gamma = self.tables, self.policy, self._method.gamma
+        allowed = policy.allowed(slice(None), None) & (policy.evidence[..., 0] > 0)
+        solved = self._log.solve(tables.mean, policy.evidence[..., 1], allowed, gamma)
+        tables.values[:] = tables.previous[:] = solved[:, None]
+        tables.mean[:] = solved
+        averages.adopt(tables.values, tables.counts, averages.rewards.copy(), averages.continued, gamma)
+
     def _count_each_step_once(self) -> None:
         """Else repeats of the log would outweigh all that the agent finds later."""
-        tables, evidence = self.tables, self.policy.evidence
+        tables = self.tables
         share = min(1.0, self.steps / tables.counts.sum())
         counts = np.ceil(tables.counts * share)
         if self.averages:
             self.averages.continued[:] = np.round(self.averages.continued * counts / tables.counts.clip(1))
         tables.counts[:], tables.visits[:] = counts, counts.sum((1, 2))
-        evidence[..., ::2] *= share
 
     def _explore_gently(self, has_head_start: bool) -> None:
         """Pretrained or imported, it skips the start at which all actions are random."""

@@ -13,6 +13,7 @@ Columns = tuple[np.ndarray, ...]
 # A short log is gone through this often, up to this many updates, so that rewards reach the states long before them.
 _PASSES, _MOST_UPDATES, _FEWEST_PASSES = 100, 200_000, 2
 _PIECE = 1024
+_MOST_SWEEPS, _SETTLED = 1_000, 1e-5
 
 
 class Log:
@@ -26,6 +27,9 @@ class Log:
         self._pieces.append((columns, next_masks))
         self._ends.append(end)
 
+    def __len__(self) -> int:
+        return self._ends[-1]
+
     @property
     def usual_updates(self) -> int:
         steps = self._ends[-1]
@@ -38,3 +42,21 @@ class Log:
         (columns, masks), last = self._pieces[piece], last - self._ends[piece]
         rows = np.arange(last, max(-1, last - min(most, _PIECE)), -1)
         return tuple(column[rows] for column in columns), None if masks is None else masks[rows]
+
+    def solve(self, values: np.ndarray, rewards: np.ndarray, allowed: np.ndarray, gamma: float) -> np.ndarray:
+        """Value iteration on the log's own transitions. All arrays are [states, actions]; other pairs keep `values`."""
+        from scipy import sparse  # slow to import, and most tables never need it
+
+        states, actions, _, following, terminated = map(
+            np.concatenate, zip(*(each for each, _ in self._pieces), strict=True)
+        )
+        pairs, rows, tries = np.unique(states * values.shape[1] + actions, return_inverse=True, return_counts=True)
+        reached, columns = np.unique(np.where(allowed[following].any(1), following, states), return_inverse=True)
+        chances = sparse.csr_array((~terminated / tries[rows], (rows, columns)), (len(pairs), len(reached)))
+        solved, paid, barred = values.copy(), rewards.flat[pairs], np.where(allowed[reached], 0, -np.inf)
+        for _ in range(_MOST_SWEEPS):
+            before = solved.flat[pairs]
+            solved.flat[pairs] = after = paid + gamma * (chances @ (solved[reached] + barred).max(1))
+            if abs(after - before).max() <= _SETTLED * abs(after).max():
+                break
+        return solved
