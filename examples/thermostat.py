@@ -7,6 +7,7 @@ import csv
 import math
 import sys
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -52,7 +53,7 @@ def old_controller(observation: np.ndarray) -> np.ndarray:
 def write_log(path: str, seed: int = 0) -> None:
     """A row has what was measured, what the controller then did, and the reward for that."""
     room, time = Thermostat(), datetime(2025, 1, 1)
-    with open(path, "w", newline="") as file:
+    with Path(path).open("w", newline="") as file:
         rows = csv.writer(file)
         rows.writerow(["timestamp", "episode", "obs_indoor", "obs_outdoor", "action", "reward"])
         for day in range(DAYS):
