@@ -237,7 +237,8 @@ class TabularLearner(Learner):
         if not (averages := self.averages):
             return
         tables, policy, gamma = self.tables, self.policy, self._method.gamma
-        allowed = policy.allowed(slice(None), None) & (policy.evidence[..., 0] > 0)
+        support = policy.support(slice(None))
+        allowed = support == support.max(1, keepdims=True).clip(1)
         solved = self._log.solve(tables.mean, policy.evidence[..., 1], allowed, gamma)
         tables.values[:] = tables.previous[:] = solved[:, None]
         tables.mean[:] = solved
