@@ -17,6 +17,13 @@ for variable in [name for name in os.environ if name.startswith("AGENTD_")]:
     del os.environ[variable]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("slow_remotely") and item.callspec.params["transport"] == "remote":
+            item.add_marker("slow")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not importlib.import_module("torch").cuda.is_available():
         pytest.skip("no CUDA device")

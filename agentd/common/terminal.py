@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import json
 import os
 import signal
@@ -55,6 +57,9 @@ def run(app: typer.Typer) -> None:
     """Runs a program, turning each foreseen failure into one line and exit status 1."""
     # gRPC's own log lines would repeat, less clearly, what the errors say.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # The collector would otherwise spend a second walking torch's objects, as they load and again at exit.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except Exception as error:

@@ -1,8 +1,6 @@
 """The `harness` command. Each command imports its work late, so that `--help` is quick."""
 
-import atexit
 import dataclasses
-import gc
 from typing import Annotated
 
 import typer
@@ -21,9 +19,6 @@ app = App("Train agents on Gymnasium environments, and judge their scores and Q-
 
 
 def main() -> None:
-    # The collector would otherwise spend a second walking torch's objects, as they load and again at exit.
-    gc.set_threshold(10_000)
-    atexit.register(gc.freeze)
     terminal.run(app)
 
 

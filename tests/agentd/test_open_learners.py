@@ -152,6 +152,7 @@ def test_a_camera_in_a_dict_gets_convolutions_and_is_joined_with_the_rest(host, 
 
 
 @pytest.mark.parametrize("algorithm", ["adaaddpg", "sac"])
+@pytest.mark.slow
 def test_a_gaussian_actor_finds_the_best_action_and_keeps_its_target_entropy(host, algorithm):
     settings = SMALL | {"hidden": [32, 32], "batch_size": 64, "actor": "gaussian", "schedule_steps": 1500}
     settings |= {"learning_rate": 0.01, "actor_learning_rate": 3e-3, "policy_delay": 1, "target_entropy": -0.5}
@@ -178,6 +179,7 @@ def test_sacs_values_include_its_entropy(host):
 
 
 @pytest.mark.parametrize("counts", [[5] * 8, [5, 2, 7, 5, 5, 5, 5, 5]], ids=["even", "uneven"])
+@pytest.mark.slow
 def test_an_action_with_too_many_combinations_is_learned_by_branches(host, counts):
     best = {-1: np.arange(8) % 2, 1: np.array(counts) - 1}
     settings = SMALL | {"hidden": [32], "batch_size": 64, "learning_rate": 0.01, "schedule_steps": 2000}

@@ -68,6 +68,7 @@ def test_values_stay_put_when_a_larger_reward_changes_the_scale(create, store, a
     assert fingerprint(agent) == pytest.approx(before, rel=1e-3)
 
 
+@pytest.mark.slow_remotely
 def test_an_imported_agent_does_not_forget_what_its_new_steps_lack(host, create, name):
     """It has learned two observations, and then meets only one of them."""
 

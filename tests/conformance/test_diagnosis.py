@@ -134,6 +134,7 @@ def test_the_record_is_bounded_and_a_busy_agent_pays(monkeypatch):
                     assert host._transport.journal.size <= 2**18
         assert [(each.length, len(each.values)) for each in quiet.recent_episodes()] == [(20, 16)]
         assert 0 < len(busy.recent_episodes()) < 4
+        monkeypatch.setattr(journal, "_BYTES", 2**20)
         with quiet.lane_stream(100) as stream:
             stream.exchange(range(100), [Event.START] * 100, np.zeros((100, 1000)), [0] * 100)
             assert sum(each.ending == Ending.RUNNING for each in quiet.recent_episodes()) == 32

@@ -107,6 +107,7 @@ def test_a_bad_value_is_refused_by_name_and_changes_nothing(create, poison):
 
 @pytest.mark.parametrize("recipe", ["tuned", "paper"])
 @pytest.mark.parametrize("outlier_at", [0, 300])
+@pytest.mark.slow_remotely
 def test_one_huge_observation_leaves_the_agent_usable(create, store, recipe, outlier_at):
     agent = create(recipe=recipe, learning_rate=0.01, batch_size=32)
     with agent.stream(learn=True) as stream:

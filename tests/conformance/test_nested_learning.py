@@ -27,6 +27,7 @@ def teach(host, name, algorithm, space, settings, pay, episodes, masks=NO_MASKS)
 
 
 @pytest.mark.parametrize(("algorithm", "settings"), [("adaaq", {}), ("adaadqn", QUICK | {"target_period": 20})])
+@pytest.mark.slow_remotely
 def test_discrete_parts_find_the_one_combination_that_pays(host, name, algorithm, settings):
     space = spaces.Dict([("gear", GEARS), ("arm", spaces.Tuple([spaces.Discrete(2)]))])
     best = [{"gear": -1, "arm": (1,)}, {"gear": 1, "arm": (0,)}, {"gear": 0, "arm": (1,)}]
@@ -49,6 +50,7 @@ def test_box_parts_find_their_peaks_in_their_own_units(host, name):
     assert agent.values(EVERYWHERE, actions) == pytest.approx(BEST_VALUES, abs=0.15)
 
 
+@pytest.mark.slow_remotely
 def test_mixed_parts_find_the_best_legal_gear_and_the_push_that_suits_it(host, name):
     """Each gear has its own best push. The last place forbids the gear that would pay most, and the next best."""
     best_gears, masks = [-1, 1, -1], [None, None, {"gear": [0, 0, 1]}]
@@ -65,6 +67,7 @@ def test_mixed_parts_find_the_best_legal_gear_and_the_push_that_suits_it(host, n
 
 
 @pytest.mark.parametrize("with_box", [False, True])
+@pytest.mark.slow_remotely
 def test_too_many_combinations_are_learned_by_dimension_under_a_mask(host, name, with_box):
     """Each dial pays an eighth. At the last place the first dial cannot be right."""
     space = spaces.Dict({"dials": spaces.MultiDiscrete([5] * 8)} | ({"push": PUSH} if with_box else {}))

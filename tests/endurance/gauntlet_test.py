@@ -20,6 +20,7 @@ def test_verdicts(scores, zoo, verdict):
     assert gauntlet.verdict(seeds, random, zoo and Zoo("DQN", zoo, 1)) == verdict
 
 
+@pytest.mark.slow
 def test_a_finished_run_is_not_redone_and_a_failed_one_is_named(tmp_path, monkeypatch, capsys):
     trials = [Trial("CartPole-v1", False, 100, 1, Zoo("DQN", 500, 50_000)), Trial("Missing-v0", True, 100, 1)]
     monkeypatch.setattr(gauntlet, "TRIALS", trials)

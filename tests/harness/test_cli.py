@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import support
-from support import command, refusal, run, run_json, tree
+from support import command, invoke, refusal, run, run_json, tree
 
 QUICK = "--set", "learning_starts=50", "--set", "hidden=16", "--set", "batch_size=8"
 
@@ -29,11 +29,12 @@ def test_the_main_job_gives_the_same_episodes_embedded_and_remote(remote):
     assert (embedded["env"], embedded["agent"], len(embedded["returns"])) == ("hopper", "hopper", 2)
     bias = embedded["bias"]
     assert bias["mean"] == pytest.approx(bias["mean_estimate"] - bias["mean_discounted_return"])
-    assert run_json("harness", "bias", *evaluate[2:], *remote).items() >= bias.items()
-    table = run(*evaluate, *remote).stdout
+    assert json.loads(invoke("bias", *evaluate[2:], "--json")).items() >= bias.items()
+    table = invoke(*evaluate[1:])
     assert "shipped policy hopper" in table and f"{embedded['mean_return']:,.2f}" in table
 
 
+@pytest.mark.slow
 def test_training_is_the_same_embedded_or_remote_and_with_or_without_evaluations(remote, name):
     train = "harness", "train", "--env", "breakout", "--agent", name, "--steps", 1001, "--seed", 3, *QUICK
     runs = [run_json(*train, "--eval-episodes", 0), run_json(*train, *remote, "--eval-every", 300)]
@@ -97,6 +98,7 @@ def test_mistakes_get_one_line_and_change_nothing(daemon, remote, name):
     assert (sorted((daemon.store / "agents").iterdir()), tree(daemon.store / "agents" / name)) == (names, before)
 
 
+@pytest.mark.slow
 def test_an_unreachable_daemon():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

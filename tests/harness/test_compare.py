@@ -140,6 +140,7 @@ def test_a_score_is_that_of_the_last_policy_on_fresh_episodes(study, tmp_path):
         assert evaluation.evaluate(agent, task, envs, 3, last["seed"], lambda: None).returns == last["returns"]
 
 
+@pytest.mark.slow
 def test_ray_gives_the_same_runs_though_a_worker_is_killed(study, tmp_path):
     folder, local = study
     pause = tmp_path / "pause"

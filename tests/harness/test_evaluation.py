@@ -67,6 +67,7 @@ def test_a_worker_that_dies_fails_the_evaluation(create, wait_for_worker):
         evaluation.evaluate(create(), task, envs, 30, 0, kill_workers, pool)
 
 
+@pytest.mark.slow_remotely
 def test_the_shipped_hopper_scores_3000_and_seeds_share_no_episode(host):
     first, second = (evaluate(host.agent("hopper"), Task("hopper"), 2, 2, seed) for seed in (0, 1))
     assert min(first.mean_return, second.mean_return) > 3000

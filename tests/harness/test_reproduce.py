@@ -14,6 +14,7 @@ def test_the_whole_table_is_64_cells_and_then_the_baselines():
     assert table1.total_steps(jobs[:64], 1000) == 17_760_000_000
 
 
+@pytest.mark.slow
 def test_the_bandits_q_double_q_and_aq_cells_come_within_a_tenth():
     cells = run_json("harness", "reproduce", "table1", "--task", "bandit", "--algo", "q,double-q,aq")["cells"]
     assert len(cells) == 11

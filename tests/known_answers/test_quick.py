@@ -15,6 +15,7 @@ def test_the_defaults_find_the_known_answer(host, task, family):
 
 @pytest.mark.parametrize("transport", ["remote"])
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_they_find_it_from_an_upload_to_the_daemon(host, family):
     verdict = solve(host, "corridor-uploaded", family)
     assert verdict.is_right, str(verdict)

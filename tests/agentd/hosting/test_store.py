@@ -105,6 +105,7 @@ def test_the_store_is_private_and_reading_leaves_it_alone(stored):
     assert tree(stored) == before
 
 
+@pytest.mark.slow
 def test_a_program_that_forgets_to_close_its_host_loses_nothing(stored):
     script = (
         f"import agentd; s = agentd.embedded({str(stored)!r}).agent('whole').stream(True); s.start(0); s.step(1, 1)"

@@ -74,6 +74,7 @@ def test_an_open_address_needs_both_tls_and_authentication(files):
     assert "--insecure" in refusal("agentd", "serve", "--listen", "127.0.0.1:0", "--metrics", "0.0.0.0:0")
 
 
+@pytest.mark.slow
 def test_unusable_security_files_stop_the_daemon(files):
     (files / "empty").write_text("\n")
     serve = "agentd", "serve", "--listen", "127.0.0.1:0"

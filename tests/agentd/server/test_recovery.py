@@ -107,5 +107,6 @@ def test_a_second_writer_is_told_who_the_first_is(daemon, name):
         assert second.agent(name).stats().steps == 30
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments(tmp_path):
     assert kill_repeatedly(tmp_path, kills=3)["saves acknowledged"] >= 3

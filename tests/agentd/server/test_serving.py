@@ -118,6 +118,7 @@ os.kill(os.getpid(), 9)
         assert saved_transitions(watched.store, agent) == [(0, 1, 1, False), (5, 2, 6, True)]
 
 
+@pytest.mark.slow
 def test_a_thousand_dropped_connections_leave_nothing_behind(watched, name):
     def drop(times):
         for cycle in range(times):
@@ -145,6 +146,7 @@ def test_a_thousand_dropped_connections_leave_nothing_behind(watched, name):
     assert process.memory_info().rss < memory + 20e6
 
 
+@pytest.mark.slow
 def test_a_slow_agent_holds_back_its_client_and_nobody_else(tmp_path):
     sent = 0
 
@@ -176,6 +178,7 @@ def test_an_oversized_message_is_refused(daemon):
     assert caught.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
 
 
+@pytest.mark.slow
 def test_a_second_daemon_on_an_address_fails(daemon, tmp_path):
     assert "is a daemon there already" in refusal("agentd", "serve", "--listen", daemon.address)
     with Daemon(tmp_path, listen=f"unix:{tmp_path}/s") as first:
@@ -206,6 +209,7 @@ def test_limits_on_agents_streams_and_memory(tmp_path):
         assert len(feed(second, 1)) == 10
 
 
+@pytest.mark.slow
 def test_read_only_replicas_follow_a_writer(daemon, tmp_path, name):
     with (
         Daemon(tmp_path / "a", "--read-only", store=daemon.store) as a,
