@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+import torch
+
 from agentd_client.errors import LimitExceeded
 
 Built = TypeVar("Built")
@@ -54,7 +56,9 @@ class Budget:
                     f"of the {self._limits.total_memory / 1e9:.3g} GB for all"
                 )
         try:
-            built = make()
+            # Tensors made under an embedded caller's inference mode could never be updated outside it.
+            with torch.inference_mode(False):
+                built = make()
         except BaseException:
             del self._charges[charge]
             raise

@@ -52,10 +52,12 @@ class Kernels:
     def view(self, tensor: Tensor) -> Array:
         return tensor
 
+    @torch.inference_mode(False)
     def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
         """Of the NumPy `dtype`, or what `from_host` makes of it."""
         return self.from_host(np.zeros(0, dtype)).new_zeros(shape)
 
+    @torch.inference_mode(False)
     def from_host(self, array: np.ndarray) -> Array:
         return _as_tensor(array).to(self.device, non_blocking=True)
 
