@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 _CPU = torch.device("cpu")
 # With less work, launching a GPU's kernels and waiting for them would take as long as a CPU needs for it all.
-_FEWEST_WEIGHTS, _FEWEST_WEIGHTS_TIMES_BATCH = 1_000_000, 25_000_000
+_FEWEST_WEIGHTS, _FEWEST_WEIGHTS_TIMES_BATCH = 10_000_000, 25_000_000
 
 
 class Devices:

@@ -116,7 +116,8 @@ def test_a_gpu_without_kernels_is_passed_over(monkeypatch, caplog, gpu, built, r
         (spaces.Discrete(500), spaces.Discrete(6), "cpu", "cpu"),
         (LINE, TWO, "cpu", "cpu"),
         (LINE, PUSH, "cuda", "cpu"),
-        (spaces.Box(0, 255, (4, 84, 84), "uint8"), TWO, "cuda", "cuda"),
+        (spaces.Box(0, 255, (4, 84, 84), "uint8"), TWO, "cuda", "cpu"),
+        (spaces.Box(0, 255, (4, 160, 160), "uint8"), TWO, "cuda", "cuda"),
     ],
 )
 def test_auto_keeps_small_agents_off_a_gpu(monkeypatch, observations, actions, learner, policy):

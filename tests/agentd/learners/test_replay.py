@@ -102,3 +102,12 @@ def test_a_return_stops_before_an_action_with_a_real_regret(kernels):
         48,
         32,
     ]
+
+
+def test_a_device_sampler_made_under_inference_mode_works_outside_it():
+    numbers, replay = np.arange(3), Replay(ReplayShape(3, Layout(SPACE).parts, controls=0, choices=3), None)
+    replay.add(Transitions(observe(numbers), numbers, np.ones(3), observe(numbers), numbers < 0, None, [Trail()] * 3))
+    with torch.inference_mode():
+        sampler = DeviceSampler(replay, Kernels(CPU), 4, 1, 0.9)
+    sampler.set_units(2, np.inf), sampler.catch_up()
+    assert sampler.sample(DeviceDraws(CPU)).rewards.tolist() == [2] * 4
