@@ -49,13 +49,16 @@ _PAPER_ACTOR_CRITIC = {
 }
 
 _TUNED = {"layer_norm": True, "norm_by_position": True, "normalise_observations": True, "reward_scale": 0}
-_TUNED_SMALL_DQN = {
-    "hidden": (128, 128), "learning_rate": 1e-3, "batch_size": 128, "n_step": 10, "replay_size": 200_000,
-    "target_period": 250,
-}
+_TUNED_SMALL_DQN = {"hidden": (128, 128), "batch_size": 128, "replay_size": 200_000}
 _TUNED_DQN = {
-    "vector": {**_TUNED_SMALL_DQN, "learning_starts": 1_000, "schedule_steps": 100_000},
-    "grid": {**_TUNED_SMALL_DQN, "learning_starts": 5_000, "schedule_steps": 1_000_000},
+    "vector": {
+        **_TUNED_SMALL_DQN, "learning_rate": 1e-3, "n_step": 10, "target_period": 250, "learning_starts": 1_000,
+        "schedule_steps": 100_000,
+    },
+    "grid": {
+        **_TUNED_SMALL_DQN, "learning_rate": 5e-4, "n_step": 5, "target_period": 100, "learning_starts": 5_000,
+        "schedule_steps": 1_000_000,
+    },
     "image": {
         "hidden": (512,), "learning_rate": 2.5e-4, "batch_size": 64, "n_step": 3,
         "replay_size": 1_000_000, "learning_starts": 10_000, "target_period": 500, "schedule_steps": 10_000_000,
