@@ -15,12 +15,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from agentd.interop.sb3 import old_tensors
 from agentd_client import limits
 from agentd_client.errors import InvalidInput, LimitExceeded
 
 _JSON_BYTES = 64 * 2**20
 # What zipfile, json and torch raise on bytes that are not what they expect.
-_MALFORMED = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, LookupError, RuntimeError, TypeError, ValueError)
+_MALFORMED = (
+    *(zipfile.BadZipFile, zlib.error, struct.error, AttributeError, EOFError, LookupError, OverflowError),
+    *(RuntimeError, TypeError, ValueError),
+)
 
 
 class Archive:
@@ -43,8 +47,10 @@ class Archive:
             if content.startswith(b"PK"):
                 with zipfile.ZipFile(io.BytesIO(content)) as inner:
                     self._check_size(name, sum(entry.file_size for entry in inner.infolist()), limits.FILE_BYTES)
-            with warnings.catch_warnings(action="ignore"):
-                loaded = dict(torch.load(io.BytesIO(content), map_location="cpu", weights_only=True))
+                with warnings.catch_warnings(action="ignore"):
+                    loaded = dict(torch.load(io.BytesIO(content), map_location="cpu", weights_only=True))
+            else:
+                loaded = old_tensors.load(content)
         except pickle.UnpicklingError:
             raise InvalidInput(
                 f"{name} in {self.path} holds objects besides tensors, and loading them could run code; "

@@ -19,6 +19,7 @@ from typer.testing import CliRunner
 
 import agentd
 from agentd import cli, sb3
+from agentd.interop.sb3.archive import Archive
 from agentd_client import Episode, Event, InvalidInput, NotAllowed
 from onnx_support import run_onnx, samples
 from sb3_support import LOPSIDED, THREE, VECTOR, Noise, batch, critics, trained
@@ -269,6 +270,24 @@ def test_a_model_from_the_old_gym(tmp_path, variables_name, entropy):
             agent = host.import_(name, sb3.convert(path, space, LOPSIDED))
             assert agent.spec.settings["entropy_coefficient"] == pytest.approx(0.25, abs=0.01)
             check_agreement(host, agent, model)
+
+
+@pytest.mark.parametrize("fault", ["code", "cut short", "a view past its storage"])
+def test_a_bad_file_in_torchs_old_format_is_refused(tmp_path, fault):
+    class Touching:
+        def __reduce__(self):
+            return (tmp_path / "touched").touch, ()
+
+    weights = {"weight": Touching() if fault == "code" else torch.zeros(77)}
+    torch.save(weights, buffer := io.BytesIO(), _use_new_zipfile_serialization=False)
+    content = buffer.getvalue()[: -4 if fault == "cut short" else None]
+    if fault == "a view past its storage":
+        content = content.replace(b"K\x4d\x85", b"K\x4e\x85")  # the shape (77,) becomes (78,)
+    with zipfile.ZipFile(tmp_path / "model.zip", "w") as archive:
+        archive.writestr("data", "{}"), archive.writestr("policy.pth", content)
+    with pytest.raises(InvalidInput, match="could run code" if fault == "code" else "not a whole"):
+        Archive(tmp_path / "model.zip").tensors("policy.pth")
+    assert not (tmp_path / "touched").exists()
 
 
 def test_the_commands_import_and_judge_a_model(daemon, name, tmp_path):
