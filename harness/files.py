@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import filelock
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -25,9 +25,6 @@ class Record(BaseModel):
 
 class Document(Record):
     format: int = FORMAT
-
-
-Kind = TypeVar("Kind", bound=Document)
 
 
 def check_folder(folder: Path) -> None:
@@ -69,7 +66,7 @@ def encode(document: Document) -> bytes:
     return document.model_dump_json(indent=1).encode() + b"\n"
 
 
-def read_document(path: Path, kind: type[Kind]) -> Kind:
+def read_document[Kind: Document](path: Path, kind: type[Kind]) -> Kind:
     try:
         content = json.loads(path.read_bytes())
         if (found := Document.model_validate(content).format) != FORMAT:

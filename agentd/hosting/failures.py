@@ -3,14 +3,10 @@
 import errno
 import functools
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
 
 import torch
 
 from agentd_client.errors import AgentError, LimitExceeded, NotAllowed
-
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 
 
 def typed(error: Exception) -> AgentError:
@@ -33,7 +29,7 @@ def typed(error: Exception) -> AgentError:
     return result
 
 
-def raises_typed(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+def raises_typed[**Parameters, Result](function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     @functools.wraps(function)
     def guarded(*arguments: Parameters.args, **options: Parameters.kwargs) -> Result:
         try:

@@ -6,13 +6,10 @@ import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import torch
 
 from agentd_client.errors import LimitExceeded
-
-Built = TypeVar("Built")
 
 
 def _physical_memory() -> int:
@@ -40,7 +37,7 @@ class Budget:
     def used(self) -> int:
         return sum(self._charges.copy().values())
 
-    def build(self, make: Callable[[], Built], size: int) -> Built:
+    def build[Built](self, make: Callable[[], Built], size: int) -> Built:
         if size > self._limits.agent_memory:
             raise LimitExceeded(
                 f"this agent needs {size / 1e9:,.3g} GB, and one may have {self._limits.agent_memory / 1e9:.3g} GB; "

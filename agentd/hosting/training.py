@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections import Counter, OrderedDict
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from agentd_client.records import Stats
 log = logging.getLogger(__name__)
 
 Copy = Callable[[Policy], Policy]
-Result = TypeVar("Result")
 
 _COUNTS = "steps", "updates", "episodes", "skipped_updates"
 _PRETRAINING_SECONDS = 0.5
@@ -149,11 +148,11 @@ class Training(ABC):
     def _weights_changed(self) -> None:
         self._snapshot = None
 
-    def save(self, write: Callable[[Checkpoint], Result]) -> Result:
+    def save[Result](self, write: Callable[[Checkpoint], Result]) -> Result:
         """Hands `write` the live arrays, with the learner held still: a copy would double its memory."""
         return self._exclusively(self._write, write)
 
-    def _write(self, write: Callable[[Checkpoint], Result]) -> Result:
+    def _write[Result](self, write: Callable[[Checkpoint], Result]) -> Result:
         stats, tallies = self._settle()
         arrays, values = self.learner.state()
         written = write(Checkpoint(self.learner.policy.arrays(), stats, arrays, values | tallies))
@@ -187,7 +186,7 @@ class Training(ABC):
         if needs_active and not self.active:
             raise WrongState(f"{self.name} has stopped learning: it was deleted, or its host is closing")
 
-    def _exclusively(self, work: Callable[..., Result], *arguments: Any, needs_active: bool = True) -> Result:
+    def _exclusively[Result](self, work: Callable[..., Result], *arguments: Any, needs_active: bool = True) -> Result:
         """Runs `work` with the learner to itself."""
         with self._lock:
             self._check(needs_active)

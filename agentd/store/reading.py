@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from agentd.learners.base import Saved
 from agentd.store import files, formats, migrations, references
@@ -14,8 +14,6 @@ from agentd.store.formats import Definition, Document, NewerFormatError, Publica
 from agentd.store.references import Selector
 from agentd.store.stamps import SETTLED_NS
 from agentd_client.errors import AgentError, Damaged, InvalidInput, NotFound
-
-Parsed = TypeVar("Parsed", bound=Document)
 
 POLICY, LEARNER, PUBLICATIONS = "policy.safetensors", "learner.safetensors", "published.json"
 _FOLDER, _DEFINITION = "", "agent.json"
@@ -181,7 +179,7 @@ class StoreReader:
     def _version(self, name: str, number: int) -> Path:
         return self._agents / name / f"{number:06d}"
 
-    def _read(self, path: Path, kind: type[Parsed]) -> Parsed:
+    def _read[Parsed: Document](self, path: Path, kind: type[Parsed]) -> Parsed:
         try:
             return kind.read(path.read_bytes())
         except FileNotFoundError:

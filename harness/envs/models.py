@@ -27,7 +27,7 @@ class KnownModel(NamedTuple):
     def reachable(self) -> np.ndarray:
         """The states in which some policy may have to act."""
         seen, before = self.start > 0, 0
-        while (count := seen.sum()) > before:
+        while (count := int(seen.sum())) > before:
             seen, before = seen | (self.transitions.T @ (seen[:, None] & self.legal).ravel() > 0), count
         return seen
 

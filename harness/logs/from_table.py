@@ -49,7 +49,7 @@ def read(table: Table, given: Columns, target: Target | None) -> Log:
         terminated = flags["done"] & ~flags["truncated"]
         if "truncated" not in roles:
             terminated &= ~_at_time_limit(terminated, ends, closes, rewards, target)
-            notes.append(_meaning_of_done(roles["done"][0], flags["done"].sum(), terminated.sum()))
+            notes.append(_meaning_of_done(roles["done"][0], flags["done"].sum(), int(terminated.sum())))
     # A column named after a quantity, such as obs_temperature, is no table's state even if it is whole.
     may_be_states = " " not in columns.words(roles["observation"][0])
     numbers = table.frame.index.to_numpy()[order]

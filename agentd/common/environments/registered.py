@@ -40,9 +40,9 @@ def make(name: str, arguments: dict[str, Any]) -> Any:
     except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv):
         raise _unknown(name) from None
     except gym.error.Error as error:
-        # Gymnasium's own advice, on some of its versions, needs a compiler.
+        # Gymnasium's own advice fails in pip's isolated build.
         if isinstance(error, gym.error.DependencyNotInstalled) and "box2d" in str(error).lower():
-            advice = "in agentd's source folder, pip install '.[box2d]'"
+            advice = "install swig and g++, then in agentd's source folder, pip install '.[box2d]'"
             raise InvalidInput(f"{name} needs the box2d extra: {advice}") from None
         if "Malformed" in str(error):
             raise _unknown(name) from None
