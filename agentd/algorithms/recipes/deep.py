@@ -53,7 +53,7 @@ _TUNED_SMALL_DQN = {"hidden": (128, 128), "batch_size": 128, "replay_size": 200_
 _TUNED_DQN = {
     "vector": {
         **_TUNED_SMALL_DQN, "learning_rate": 1e-3, "n_step": 10, "target_period": 250, "learning_starts": 1_000,
-        "schedule_steps": 100_000,
+        "weight_decay": 0.1, "schedule_steps": 100_000,
     },
     "grid": {
         **_TUNED_SMALL_DQN, "learning_rate": 5e-4, "n_step": 5, "target_period": 100, "learning_starts": 5_000,
