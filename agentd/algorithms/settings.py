@@ -146,7 +146,9 @@ class ActorCriticSettings(DeepSettings):
     temperature: float = Field(0.01, gt=0, le=1e9)
     """A Gaussian actor's first weight on its entropy, against scaled rewards. It is then tuned."""
     target_entropy: float = Field(-1.0, ge=-5, le=0.69)
-    """The entropy, for each control, that the temperature is tuned to keep."""
+    """The entropy, for each control, that the temperature is tuned to keep at first."""
+    final_target_entropy: float = Field(-1.0, ge=-5, le=0.69)
+    """That entropy at `schedule_steps`."""
     actor_learning_rate: float = Field(3e-4, gt=0)
     """First learning rate of the actor."""
     saturation_penalty: float = Field(0.0, ge=0, le=1e9)

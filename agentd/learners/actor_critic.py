@@ -17,6 +17,7 @@ from agentd.learners.base import Arrays, Exploration
 from agentd.learners.deep import DeepLearner
 from agentd.learners.fast.actor_critic import FastActorCriticUpdate
 from agentd.learners.fast.slopes import SLOPES
+from agentd.learners.temperature import Temperature
 from agentd.learners.turns import Findings, Pace, Turn
 from agentd.networks import gaussian
 from agentd.networks.weights import Template, Weights
@@ -51,13 +52,16 @@ class ActorCriticLearner(DeepLearner):
         self._actor_share = self.kernels.zeros((1,), np.float64)
         self._actor = self.add_optimiser("actor", networks["actor"], settings.actor_learning_rate, self._actor_share)
         self._critics = self.add_optimiser("critics", networks["critics"], settings.learning_rate)
-        self._improve: Callable[[Batch, Turn], Findings] = self._improve_by_autograd
-        if self.is_fast:
-            self._improve = FastActorCriticUpdate(self, self._actor, self._critics, self._smoothed)
+        self._temperature: Temperature | None = None
         if self._is_gaussian:
             logarithm = Weights.zeros(Template(gaussian.LogTemperature, 0), 1, device)
-            logarithm.flat.fill_(math.log(settings.temperature))
-            self._temperature = self.add_optimiser("temperature", logarithm, settings.learning_rate, self._actor_share)
+            tuner = self.add_optimiser("temperature", logarithm, settings.learning_rate, self._actor_share)
+            self._temperature = Temperature(tuner, self.kernels, settings.temperature)
+        self._improve: Callable[[Batch, Turn], Findings] = self._improve_by_autograd
+        if self.is_fast:
+            self._improve = FastActorCriticUpdate(
+                self, self._actor, self._critics, self._temperature, self._smoothed, self._drawn
+            )
 
     @cached_property
     def _judges(self) -> Weights:
@@ -72,7 +76,7 @@ class ActorCriticLearner(DeepLearner):
         return self.judging(self.targets.get("actor", self.policy.networks["actor"]))
 
     def suits_fast_update(self) -> bool:
-        is_plain = self.settings.actor == "deterministic" and not self.policy.codec.is_mixed
+        is_plain = not (self.rule.is_soft or self.policy.codec.is_mixed)
         return is_plain and self.rule.climbs != "min" and self.settings.loss in SLOPES
 
     def exploration(self, policy: ActorCriticPolicy) -> Exploration:
@@ -125,9 +129,13 @@ class ActorCriticLearner(DeepLearner):
         # Smoothing must not reach past the actions that have been tried.
         share = _GENTLE_NOISE * (1 - self.policy.hold) if self.policy.anchor else 1
         self._target_noise[...] = share * self.scheduled(self.settings.target_noise, self.settings.final_target_noise)
+        if self._temperature:
+            entropy = self.scheduled(self.settings.target_entropy, self.settings.final_target_entropy)
+            self._temperature.goal[...] = entropy * self.policy.codec.size
 
     def arrays(self) -> Arrays:
-        return {**super().arrays(), **(self._temperature.weights.named("temperature") if self._is_gaussian else {})}
+        temperature = self._temperature.optimiser.weights.named("temperature") if self._temperature else {}
+        return {**super().arrays(), **temperature}
 
     def next_part(self) -> tuple[int, bool]:
         return 0, (self.updates + 1) % self.settings.policy_delay == 0
@@ -149,9 +157,10 @@ class ActorCriticLearner(DeepLearner):
 
         with torch.no_grad():
             outputs = self._next_actor(next_observations)[0]
-            if self.rule.is_soft:
-                next_controls, log_densities = self._sampled(outputs)
-                bonus = -self._temperature.weights.flat[0, 0].exp() * log_densities[:, None]
+            if self._temperature and self.rule.is_soft:
+                draw = self._drawn(outputs)
+                next_controls = draw.controls
+                bonus = -torch.as_tensor(self._temperature.weight) * draw.log_densities()[:, None]
             else:
                 next_controls, bonus = self._smoothed(outputs[:, : codec.size].tanh()), outputs.new_zeros(1)
             targets, findings = self.td_targets(
@@ -180,7 +189,8 @@ class ActorCriticLearner(DeepLearner):
             means = means.detach().lerp(means, freedom(torch.as_tensor(self.hold)))
             outputs = torch.cat([means, outputs[:, codec.size :]], 1)
         if self._is_gaussian:
-            controls, log_densities = self._sampled(outputs)
+            draw = self._drawn(outputs)
+            controls, log_densities = draw.controls, draw.log_densities()
         else:
             controls = means.tanh()
             if settings.wary_actor:
@@ -194,20 +204,18 @@ class ActorCriticLearner(DeepLearner):
         if turn.is_held:
             pulls = cloning((stored_values - values).detach(), torch.as_tensor(self.hold), codec.size)
             loss = loss + losses.imitation(anchored, stored, pulls)
-        if self._is_gaussian:
-            logarithm = self._temperature.weights(observations)[0]
-            loss = loss + logarithm.detach().exp() * log_densities
-            spare_entropy = -log_densities.detach().mean() - settings.target_entropy * codec.size
-            self._temperature.minimise(logarithm.sum() * spare_entropy)
+        if self._temperature:
+            loss = loss + torch.as_tensor(self._temperature.weight) * log_densities
+            self._temperature.tune(self.array(log_densities))
         self._actor.minimise(loss.mean())
 
     def _climbed(self, critics: Tensor) -> Tensor:
         climbs = self.rule.climbs
         return critics.mean(0) if climbs == "mean" else critics[0] if climbs == "first" else critics.amin(0)
 
-    def _sampled(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+    def _drawn(self, outputs: Array) -> gaussian.Draw:
         noise = self.launcher.draws.standard_normal((len(outputs), self.policy.codec.size), np.float32)
-        return gaussian.squashed(outputs, torch.as_tensor(noise))
+        return gaussian.Draw(outputs, noise if isinstance(outputs, np.ndarray) else torch.as_tensor(noise))
 
     def _smoothed(self, controls: Array) -> Array:
         noise = self.launcher.draws.standard_normal(tuple(controls.shape), np.float32) * self._target_noise

@@ -4,33 +4,40 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from agentd.targets import Array, library
 
 _LOWEST_LOG_DEVIATION, _HIGHEST_LOG_DEVIATION = -5, 2
+_HALF_SPAN = (_HIGHEST_LOG_DEVIATION - _LOWEST_LOG_DEVIATION) / 2
 
 
-def shaken(outputs: Array, noise: Array) -> tuple[Array, Array]:
-    """A draw before tanh, and the log deviations. `outputs` is [rows, 2 * controls], and `noise` standard normal."""
-    module, size = library(outputs), noise.shape[1]
-    share = (module.tanh(outputs[:, size:]) + 1) / 2
-    log_deviations = _LOWEST_LOG_DEVIATION + (_HIGHEST_LOG_DEVIATION - _LOWEST_LOG_DEVIATION) * share
-    return outputs[:, :size] + module.exp(log_deviations) * noise, log_deviations
+class Draw:
+    """From `outputs`, [rows, 2 * controls], and standard normal `noise`."""
+
+    def __init__(self, outputs: Array, noise: Array) -> None:
+        module, size = library(outputs), noise.shape[1]
+        self._noise, self._spreads = noise, module.tanh(outputs[:, size:])
+        self._log_deviations = _LOWEST_LOG_DEVIATION + _HALF_SPAN * (self._spreads + 1)
+        self._shifts = module.exp(self._log_deviations) * noise
+        self._unsquashed = outputs[:, :size] + self._shifts
+        self.controls = module.tanh(self._unsquashed)
+
+    def log_densities(self) -> Array:
+        """One for each row."""
+        module, sizes = library(self.controls), abs(self._unsquashed)
+        # log(1 - tanh^2), in a form that stays finite.
+        log_slopes = 2 * (math.log(2) - sizes - module.log1p(module.exp(-2 * sizes)))
+        return (-(self._noise**2 + math.log(2 * math.pi)) / 2 - self._log_deviations - log_slopes).sum(1)
+
+    def slopes(self, by_controls: Array, by_log_densities: Array) -> tuple[Array, Array]:
+        """From a loss's slopes by those two, its slopes by the first and the second half of the outputs."""
+        by_means = by_controls * (1 - self.controls**2) + 2 * by_log_densities * self.controls
+        return by_means, (by_means * self._shifts - by_log_densities) * (_HALF_SPAN * (1 - self._spreads**2))
 
 
 def explored(outputs: Array, noise: Array, is_gaussian: bool) -> Array:
     """Controls to explore with. An actor that gives no deviations has the noise added after its tanh."""
-    module = library(outputs)
-    return module.tanh(shaken(outputs, noise)[0]) if is_gaussian else module.tanh(outputs) + noise
-
-
-def squashed(outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-    """Controls, and the log density of each row of them."""
-    drawn, log_deviations = shaken(outputs, noise)
-    # log(1 - tanh^2), in a form that stays finite.
-    log_slopes = 2 * (math.log(2) - drawn - functional.softplus(-2 * drawn))
-    return drawn.tanh(), (-(noise**2 + math.log(2 * math.pi)) / 2 - log_deviations - log_slopes).sum(1)
+    return Draw(outputs, noise).controls if is_gaussian else library(outputs).tanh(outputs) + noise
 
 
 class LogTemperature(nn.Module):

@@ -1,4 +1,4 @@
-"""`ActorCriticLearner.learn` for a deterministic actor and Box actions, with its gradients written out."""
+"""`ActorCriticLearner.learn` for Box actions, with its gradients written out."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -8,16 +8,25 @@ from agentd.learners.deep import DeepLearner
 from agentd.learners.fast.slopes import slopes
 from agentd.learners.losses import SATURATED
 from agentd.learners.optimisers import Optimiser
+from agentd.learners.temperature import Temperature
 from agentd.learners.turns import Findings, Turn
 from agentd.networks.fast import Backward, Forward
+from agentd.networks.gaussian import Draw
 from agentd.replay.sampling import Batch
 from agentd.targets import Array
 
 
 class FastActorCriticUpdate:
     def __init__(
-        self, learner: DeepLearner, actor: Optimiser, critics: Optimiser, smoothed: Callable[[Array], Array]
+        self,
+        learner: DeepLearner,
+        actor: Optimiser,
+        critics: Optimiser,
+        temperature: Temperature | None,
+        smoothed: Callable[[Array], Array],
+        drawn: Callable[[Array], Draw],
     ) -> None:
+        self._temperature, self._drawn, self._size = temperature, drawn, learner.policy.codec.size
         self._learner, self._actor_optimiser, self._critic_optimiser, self._smoothed = learner, actor, critics, smoothed
         self._next_actor = learner.fast_pass(learner.targets.get("actor", actor.weights))
         self._next_critics = learner.fast_pass(learner.targets["critics"])
@@ -33,7 +42,8 @@ class FastActorCriticUpdate:
         features, library = learner.policy.features, learner.kernels.library
         features.write(self._next_actor.input, batch.next_observations)
         self._next_critics.input[...] = self._next_actor.input
-        library.multiply(self._smoothed(library.tanh(self._next_actor()[0])), gain, out=self._next_critics.extra)
+        next_controls = library.tanh(self._next_actor()[0, :, : self._size])
+        library.multiply(self._smoothed(next_controls), gain, out=self._next_critics.extra)
 
         features.write(self._critics.input, batch.observations)
         library.multiply(batch.actions, gain, out=self._critics.extra)
@@ -61,18 +71,29 @@ class FastActorCriticUpdate:
         learner, settings = self._learner, self._learner.settings
         self._actor.input[...] = self._judges.input[...] = features
         outputs = self._actor()[0]
-        actions = learner.kernels.library.tanh(outputs)
-        self._judges.extra[...] = settings.action_gain * (self._smoothed(actions) if settings.wary_actor else actions)
+        means, rows = outputs[:, : self._size], len(outputs)
+        actions = judged = learner.kernels.library.tanh(means)
+        if self._temperature:
+            judged = (draw := self._drawn(outputs)).controls
+        elif settings.wary_actor:
+            judged = self._smoothed(actions)
+        self._judges.extra[...] = settings.action_gain * judged
         regrets = self._judges()[..., 0].sum(0) / self._judges.weights.members - stored_values
         leads = learner.revise_regrets(batch, regrets)
         self._judges_backward()
-        climb = self._judges_backward.d_extra.sum(0) * (settings.action_gain * (1 - actions * actions))
+        climb = self._judges_backward.d_extra.sum(0) * settings.action_gain
+        if self._temperature:
+            climb, by_spreads = draw.slopes(climb, self._temperature.weight / rows)
+            self._actor_backward.d_output[0, :, self._size :] = by_spreads
+            self._temperature.tune(draw.log_densities())
+        else:
+            climb *= 1 - actions * actions
         pull = (settings.imitation * leads)[:, None] * (actions - batch.actions)
-        restraint = 2 * settings.saturation_penalty * (outputs - outputs.clip(-SATURATED, SATURATED))
-        slope = climb + (pull + restraint) / len(outputs)
+        restraint = 2 * settings.saturation_penalty * (means - means.clip(-SATURATED, SATURATED))
+        slope = climb + (pull + restraint) / rows
         if turn.is_held:
             cloned = cloning(-regrets, learner.hold, actions.shape[1])[:, None] * (actions - batch.actions)
-            slope = freedom(learner.hold) * slope + cloned / len(outputs)
-        self._actor_backward.d_output[0] = slope
+            slope = freedom(learner.hold) * slope + cloned / rows
+        self._actor_backward.d_output[0, :, : self._size] = slope
         self._actor_backward()
         self._actor_optimiser.step()
