@@ -15,6 +15,8 @@ Array = Any
 
 # The value of a masked action: below any real one, yet finite, so that rules may subtract it or weigh it by zero.
 ILLEGAL = -1e30
+# Steered alternation measures its bias once in this many steps, and then moves its share by at most this much.
+STEERING_PERIOD, _MOST_STEERING = 1_000, 0.1
 
 
 def library(values: Array) -> Any:
@@ -54,6 +56,28 @@ def optimistic_probability(td_optimistic: Array, td_pessimistic: Array, tau: flo
     return 0.5 + 0.5 * library(td_optimistic).tanh(tau / 2 * (abs(td_pessimistic) - abs(td_optimistic)))
 
 
+def steered(share: float, error: float, size: float) -> float:
+    """The next share of optimistic targets, from Q's `error` on returns of this `size` (after Dorka et al. 2022)."""
+    step = min(max(error / size, -_MOST_STEERING), _MOST_STEERING) if size else 0.0
+    return min(max(share - step, 0.0), 1.0)
+
+
+def balance(mean: Array, high: Array, low: Array, estimates: Array, eta: float) -> Array:
+    """Balanced Q-learning's weight on the `high` target, from the `mean` of earlier ones (Karimpanal et al. 2023)."""
+    gap = high - low
+    return (mean + eta * (low + mean * gap - estimates) / library(gap).where(gap > 0, gap, math.inf)).clip(0, 1)
+
+
+def minimum(values: Array) -> Array:
+    """`min_a Q(s', a)`, over the legal actions. Returns [batch]."""
+    return double(_reversed(values), values)
+
+
+def _reversed(values: Array) -> Array:
+    """The legal actions in the opposite order, and the others still last."""
+    return library(values).where(values > ILLEGAL, -values, -math.inf)
+
+
 def averaged(members: Array) -> Array:
     """`max_a mean_i Q_i(s', a)` (Anschel et al. 2017). Returns [batch]."""
     return maximum(members.sum(0) / len(members))
@@ -62,6 +86,18 @@ def averaged(members: Array) -> Array:
 def maxmin(members: Array) -> Array:
     """`max_a min_i Q_i(s', a)` (Lan et al. 2020); for twin critics, TD3's rule. Returns [batch]."""
     return maximum(library(members).amin(members, 0))
+
+
+def order(members: Array, rank: int) -> Array:
+    """`max_a` of the members' `rank`-th smallest `Q_i(s', a)` (Tan et al. 2024). Returns [batch]."""
+    return maximum((np.sort(members, 0) if isinstance(members, np.ndarray) else members.sort(0).values)[rank - 1])
+
+
+def deviation_below(members: Array) -> Array:
+    """`max_a (mean_i - std_i) Q_i(s', a)`, the far end of AEQ's range (Gong et al. 2023). Returns [batch]."""
+    mean, deviations = members.sum(0) / len(members), library(members).where(members > ILLEGAL, members, 0)
+    deviations = deviations - deviations.sum(0) / len(members)
+    return maximum(mean - ((deviations**2).sum(0) / (len(members) - 1)) ** 0.5)
 
 
 def self_correcting(values: Array, previous: Array, beta: float) -> Array:
@@ -81,7 +117,7 @@ def weighted_double(selecting: Array, evaluating: Array, c: float) -> Array:
     `w = d / (c + d)`, where d is Q_B's gap between the actions that Q_A ranks first and last.
     """
     at_best = double(selecting, evaluating)
-    gap = abs(at_best - double(library(selecting).where(selecting > ILLEGAL, -selecting, -math.inf), evaluating))
+    gap = abs(at_best - double(_reversed(selecting), evaluating))
     return at_best + (maximum(selecting) - at_best) * (gap / (c + gap))
 
 

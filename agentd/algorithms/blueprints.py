@@ -40,9 +40,10 @@ def resolve(spec: AgentSpec) -> tuple[AgentSpec, Any, Blueprint]:
             advice = f"it belongs to {', '.join(owners)}" if owners else suggest(key, known)
             raise InvalidInput(f"{name} has no setting {key!r}; {advice}")
     settings = algorithm.settings(recipe, *both, spec.settings)
-    fewest = settings.subset if "subset" in known else algorithm.fewest_members
+    bound = next((key for key in ("subset", "rank") if key in known), None)
+    fewest = getattr(settings, bound) if bound else algorithm.fewest_members
     if settings.members < fewest:
-        reason = " (its subset)" * ("subset" in known)
+        reason = f" (its {bound})" if bound else ""
         raise InvalidInput(f"{name} needs at least {fewest} members{reason}, not {settings.members}")
     if algorithm.rule.is_soft and (settings.actor != "gaussian" or settings.n_step > 1):
         raise InvalidInput(f"{name} needs actor=gaussian and n_step=1, since its values include each step's entropy")

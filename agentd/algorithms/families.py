@@ -19,7 +19,7 @@ from agentd_client.errors import InvalidInput
 from agentd_client.layout import ActionLayout, Layout
 from agentd_client.records import AlgorithmInfo, SettingInfo
 
-_RULE_SETTINGS = {"tau", "m", "n", "clock", "members", "subset", "beta", "c"}
+_RULE_SETTINGS = {"tau", "m", "n", "clock", "members", "subset", "rank", "eta", "beta", "c"}
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from enum import IntEnum, auto
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -61,15 +62,27 @@ def on_tensors(name: str, rule: Callable[[NextValues], Any]) -> Callable[[NextVa
     return value
 
 
+class Mix(IntEnum):
+    """How a rule makes one target of two."""
+
+    NONE = auto()
+    TURNS = auto()
+    ADAPTIVE = auto()
+    STEERED = auto()
+    BALANCED = auto()
+    USAGE = auto()
+    """AEQ: the more often a transition has been sampled, the lower its target."""
+
+
 class Rule(NamedTuple):
-    """One value V(s'), or an optimistic and a pessimistic one to alternate between.
+    """One value V(s'), or an optimistic and a pessimistic one to mix.
 
     Each is a function of `NextValues` or, for tables, the name of a rule in `learners.tabular.rules`.
     """
 
     value: Any
     pessimistic: Any = None
-    adaptive: bool = False
+    mix: Mix = Mix.NONE
     climbs: Literal["mean", "first", "min"] = "mean"
     """What an actor climbs, of its critics."""
     is_soft: bool = False
@@ -78,8 +91,8 @@ class Rule(NamedTuple):
     """AdaEQ measures its own error, and sizes its random subset by that."""
 
     @property
-    def takes_turns(self) -> bool:
-        return self.pessimistic is not None and not self.adaptive
+    def alternates(self) -> bool:
+        return self.mix in (Mix.TURNS, Mix.ADAPTIVE, Mix.STEERED)
 
     def targets(
         self,
@@ -88,16 +101,30 @@ class Rule(NamedTuple):
         discounts: Array,
         estimates: Array,
         optimistic_turn: bool,
+        state: Array = None,
     ) -> tuple[Array, Array | None]:
-        """Each transition's target and, under adaptive alternation, whether it is the optimistic one."""
+        """Each transition's target and, where that is drawn, whether it is the optimistic one.
+
+        `state` is the chance of that under steering, the sum and the count of earlier weights for balancing, and for
+        AEQ each row's earlier uses, as a share of the most.
+        """
         settings, library = next_values.settings, targets.library(rewards)
 
         def bootstrap(value: Callable[[NextValues], Array]) -> Array:
             return rewards + discounts * next_values.join(value(next_values))
 
-        if not self.adaptive:
-            return bootstrap(self.pessimistic if self.takes_turns and not optimistic_turn else self.value), None
+        if self.mix in (Mix.NONE, Mix.TURNS):
+            return bootstrap(self.value if self.mix is Mix.NONE or optimistic_turn else self.pessimistic), None
         high, low = bootstrap(self.value), bootstrap(self.pessimistic)
-        chance = targets.optimistic_probability(high - estimates, low - estimates, settings.tau / next_values.unit)
-        optimistic = next_values.draws.random(len(rewards), np.float32) < chance
+        if self.mix is Mix.USAGE:
+            return high + (low - high) * (1 + state) / 2, None
+        if self.mix is Mix.BALANCED:
+            mean = library.asarray(state[:1] / state[1:], dtype=library.float32)
+            weights = targets.balance(mean, high, low, estimates, settings.eta)
+            state[0] += weights.sum()
+            state[1] += len(weights)
+            return low + (high - low) * weights, None
+        if self.mix is Mix.ADAPTIVE:
+            state = targets.optimistic_probability(high - estimates, low - estimates, settings.tau / next_values.unit)
+        optimistic = next_values.draws.random(len(rewards), np.float32) < state
         return library.where(optimistic, high, low), optimistic

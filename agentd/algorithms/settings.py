@@ -37,6 +37,10 @@ class Settings(BaseModel):
     """Tables, Q networks or critics in the ensemble."""
     subset: Whole = Field(2, ge=2)
     """Random members that the minimum spans. AdaEQ starts with this many."""
+    rank: Whole = Field(2, ge=1)
+    """Which member's estimate counts, from the smallest up."""
+    eta: float = Field(0.2, ge=0, le=1)
+    """How far a TD error moves the balance between the best and the worst action."""
     beta: float = Field(2.0, ge=0, le=1e6)
     """How far self-correction moves the choice of action toward the previous estimates."""
     c: float = Field(1.0, ge=1e-9, le=1e9)

@@ -6,18 +6,23 @@ from typing import Any
 
 from agentd import targets
 from agentd.algorithms.families import ACTOR_CRITIC, DQN, TABULAR, Algorithm
-from agentd.algorithms.rules import NextValues, Rule, on_tensors
+from agentd.algorithms.rules import Mix, NextValues, Rule, on_tensors
 from agentd.common import plugins
 from agentd.common.suggestions import nearest
 from agentd_client.errors import InvalidInput
 
 
 def _max(values: NextValues) -> Any:
-    return targets.maximum(values.target[0])
+    return targets.maximum(values.target[values.member])
+
+
+def _worst(values: NextValues) -> Any:
+    return targets.minimum(values.target[0])
 
 
 def _double(values: NextValues) -> Any:
-    return targets.double(values.online[0], values.target[0])
+    """A second network evaluates if there is one, as in the tabular method. Else the target network stands in."""
+    return _others(values) if len(values.target) > 1 else targets.double(values.online[0], values.target[0])
 
 
 def _mean(values: NextValues) -> Any:
@@ -26,6 +31,18 @@ def _mean(values: NextValues) -> Any:
 
 def _min(values: NextValues) -> Any:
     return targets.maxmin(values.target)
+
+
+def _highest(values: NextValues) -> Any:
+    return targets.order(values.target, len(values.target))
+
+
+def _order(values: NextValues) -> Any:
+    return targets.order(values.target, values.settings.rank)
+
+
+def _deviation_below(values: NextValues) -> Any:
+    return targets.deviation_below(values.target)
 
 
 def _subset_min(values: NextValues) -> Any:
@@ -65,6 +82,8 @@ _PAPER = "Revisiting Overestimation Bias of Q-learning"
 # Its actor's own noise does the work of smoothing, and a sum of rewards would leave out the entropy between them.
 _SOFT = {"actor": "gaussian", "n_step": 1, "policy_delay": 1, "target_actor": False, "imitation": 0}
 _FIXED, _ADAPTIVE = "m optimistic targets, then n pessimistic", "optimistic or pessimistic, by TD error"
+_STEERED, _ACC = "optimistic or pessimistic, by its bias", "after Dorka et al. 2022"
+_BALANCED = "a blend of the best and worst action", "Karimpanal et al. 2023", ("eta",)
 
 # fmt: off
 _ROWS = [
@@ -73,14 +92,16 @@ _ROWS = [
               paper_defaults={"members": 2}),
     Algorithm("double-q", TABULAR, Rule("double"), 2, "one table selects, the other evaluates",
               "van Hasselt 2010"),
-    Algorithm("aq", TABULAR, Rule("maximum", "double"), 2, _FIXED, _PAPER, ("m", "n", "clock")),
-    Algorithm("adaaq", TABULAR, Rule("maximum", "double", adaptive=True), 2, _ADAPTIVE, _PAPER, ("tau",)),
+    Algorithm("aq", TABULAR, Rule("maximum", "double", Mix.TURNS), 2, _FIXED, _PAPER, ("m", "n", "clock")),
+    Algorithm("adaaq", TABULAR, Rule("maximum", "double", Mix.ADAPTIVE), 2, _ADAPTIVE, _PAPER, ("tau",)),
+    Algorithm("steered-q", TABULAR, Rule("maximum", "double", Mix.STEERED), 2, _STEERED, _ACC),
 
     Algorithm("dqn", DQN, Rule(_max), 1, "max of the target network", "Mnih et al. 2015"),
     Algorithm("ddqn", DQN, Rule(_double), 1, "online network selects, target evaluates",
               "van Hasselt et al. 2016"),
-    Algorithm("adqn", DQN, Rule(_max, _double), 1, _FIXED, _PAPER, ("m", "n")),
-    Algorithm("adaadqn", DQN, Rule(_max, _double, adaptive=True), 1, _ADAPTIVE, _PAPER, ("tau",)),
+    Algorithm("adqn", DQN, Rule(_max, _double, Mix.TURNS), 1, _FIXED, _PAPER, ("m", "n", "members")),
+    Algorithm("adaadqn", DQN, Rule(_max, _double, Mix.ADAPTIVE), 1, _ADAPTIVE, _PAPER, ("tau", "members")),
+    Algorithm("steered-dqn", DQN, Rule(_max, _double, Mix.STEERED), 2, _STEERED, _ACC, ("members",)),
 
     Algorithm("ddpg", ACTOR_CRITIC, Rule(_mean), 1, "one critic, no smoothing or delay",
               "Lillicrap et al. 2016", defaults={"policy_delay": 1, "target_noise": 0.0, "final_target_noise": 0.0}),
@@ -88,8 +109,10 @@ _ROWS = [
               "Fujimoto et al. 2018"),
     Algorithm("sac", ACTOR_CRITIC, Rule(_min, climbs="min", is_soft=True), 2, "min of twin critics, plus entropy",
               "Haarnoja et al. 2018", defaults=_SOFT, paper_defaults={"temperature": 1.0}),
-    Algorithm("addpg", ACTOR_CRITIC, Rule(_mean, _min), 2, _FIXED, _PAPER, ("m", "n")),
-    Algorithm("adaaddpg", ACTOR_CRITIC, Rule(_mean, _min, adaptive=True), 2, _ADAPTIVE, _PAPER, ("tau",)),
+    Algorithm("addpg", ACTOR_CRITIC, Rule(_mean, _min, Mix.TURNS), 2, _FIXED, _PAPER, ("m", "n")),
+    Algorithm("adaaddpg", ACTOR_CRITIC, Rule(_mean, _min, Mix.ADAPTIVE), 2, _ADAPTIVE, _PAPER, ("tau",)),
+    # The mean itself may be too low, so steering needs room above it.
+    Algorithm("steered-ddpg", ACTOR_CRITIC, Rule(_highest, _min, Mix.STEERED), 2, _STEERED, _ACC),
 
     *_baseline("averaged", ("averaged", _mean, _mean), 2, "max of the members' mean",
                "Anschel et al. 2017", ("members",)),
@@ -106,6 +129,12 @@ _ROWS = [
                "Peer et al. 2021", ("members",), fewest_members=2),
     *_baseline("adaeq", ("subset_maxmin", _subset_min, _subset_min), 10, "min of a subset sized by the error",
                "Wang et al. 2021", ("members", "subset", "c"), defaults={"c": 0.3}, adapts_subset=True),
+    *_baseline("order", ("order", _order, None), 4, "max of the members' rank-th smallest",
+               "Tan et al. 2024", ("members", "rank")),
+    Algorithm("balanced-q", TABULAR, Rule("maximum", "minimum", Mix.BALANCED), 1, *_BALANCED),
+    Algorithm("balanced-dqn", DQN, Rule(_max, _worst, Mix.BALANCED), 1, *_BALANCED),
+    Algorithm("aeq-ddpg", ACTOR_CRITIC, Rule(_mean, _deviation_below, Mix.USAGE), 10, "mean less a share of the spread",
+              "Gong et al. 2023", ("members",), fewest_members=2),
 ]
 # fmt: on
 ALGORITHMS = {row.name: row for row in _ROWS}
@@ -139,6 +168,10 @@ def find(name: str) -> Algorithm:
         raise InvalidInput(f"tables run compiled rules only; use {rule}-dqn or {rule}-ddpg")
     if name == "maxmin-ddpg":
         raise InvalidInput("there is no maxmin-ddpg: the min over critics is td3, or redq-ddpg with subset=members")
+    if name == "order-ddpg":
+        raise InvalidInput("there is no order-ddpg; redq-ddpg and aeq-ddpg lie between the critics' min and mean")
+    if rule == "aeq":
+        raise InvalidInput(f"there is no {name}: aeq is for actor-critics, as aeq-ddpg")
     if suffix == "ddpg" and f"{rule}-dqn" in ALGORITHMS:
         raise InvalidInput(
             f"{name} means nothing: {rule} compares discrete actions, and an actor-critic has one target action; "

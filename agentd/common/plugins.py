@@ -50,7 +50,8 @@ class Shelf:
 
 
 NETWORKS, ENCODERS = Shelf("network", ("dense",)), Shelf("encoder", ("parts", "flat"))
-RULES = Shelf("rule", ("averaged", "maxmin", "self-correcting", "softmax", "weighted-double", "redq", "ebql", "adaeq"))
+_ENSEMBLE_RULES = "averaged", "maxmin", "weighted-double", "redq", "ebql", "adaeq", "order", "aeq"
+RULES = Shelf("rule", ("steered", "self-correcting", "softmax", "balanced", *_ENSEMBLE_RULES))
 
 
 def register_network(name: str, factory: Callable[[int, int], Any]) -> None:

@@ -235,7 +235,8 @@ class LearningSession(Session):
             actions, rewards, terminated = _picked([actions, np.array(step.rewards), terminated], stepped)
             masks = None if step.masks is None else step.masks[stepped]
             before, after = _picked(before, stepped), _picked(step.observations, stepped)
-            transitions = Transitions(before, actions, rewards, after, terminated, masks, trails)
+            others = overruled and [overruled[row] for row in stepped]
+            transitions = Transitions(before, actions, rewards, after, terminated, masks, trails, others)
             outcomes = Outcomes(ended, returns, has_others)
             if self.request.mode is Mode.LOG:
                 training.keep(transitions, outcomes)

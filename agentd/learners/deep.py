@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from agentd.algorithms.blueprints import Blueprint
-from agentd.algorithms.rules import NextValues
-from agentd.kernels import HOST, kernels_for
+from agentd.algorithms.rules import Mix, NextValues
+from agentd.kernels import kernels_for
 from agentd.learners.anchors import Anchor, supported
 from agentd.learners.base import Arrays, Learner, Saved, copy_into
 from agentd.learners.deep_policy import DeepPolicy, assembly_for
@@ -22,13 +22,14 @@ from agentd.learners.diagnostics import widen_value_bound, with_run_length
 from agentd.learners.launchers import launcher_for
 from agentd.learners.losses import LOSSES
 from agentd.learners.optimisers import Optimiser
+from agentd.learners.rule_states import RULE_STATES, RecentBias, RuleState
 from agentd.learners.turns import Findings, Pace, Turn
 from agentd.networks import fast
 from agentd.networks.heads import Controls
 from agentd.networks.modes import own_modes
 from agentd.networks.weights import Weights
 from agentd.replay.rewards import Rewards
-from agentd.replay.sampling import Batch, Sampler
+from agentd.replay.sampling import Batch
 from agentd.replay.storage import ReplayShape
 from agentd.replay.transitions import Transitions
 from agentd.targets import Array, legal, next_subsets, optimistic_turn
@@ -39,8 +40,8 @@ _STATISTICS_BLOCK = 256
 _DIAGNOSTICS_PERIOD = 8
 # The reward scale changes when it is off by the first factor. Past the second, the values were far too large to keep.
 _SCALE_SLACK, _MOST_GROWTH = 1.3, 100
-# AdaEQ checks this many of the newest steps' estimates, against returns of up to this many rewards.
-_ERROR_PERIOD, _ERROR_ROWS, _ERROR_WINDOW, _ERROR_HORIZON = 250, 128, 5_000, 500
+# AdaEQ checks its estimates once in this many updates, on this many steps.
+_ERROR_PERIOD, _ERROR_ROWS = 250, 128
 _EXPLODED = 1e6  # times the largest reward seen
 # Pretraining makes this many updates for each unit of the root of the log's steps, and copies its targets this often.
 _FEWEST_UPDATES, _UPDATES_PER_ROOT, _COPIES, _SHORTEST_PERIOD = 1_000, 50, 250, 10
@@ -50,6 +51,8 @@ _UNSUPPORTED_WEIGHT = 0.2
 class DeepLearner(Learner):
     policy_type: ClassVar[type[DeepPolicy]]
     policy: DeepPolicy
+    splits_replay = False
+    """Each member learns from a part of its own."""
 
     def __init__(self, blueprint: Blueprint, device: torch.device) -> None:
         self.settings = settings = blueprint.settings
@@ -63,7 +66,8 @@ class DeepLearner(Learner):
         self.launcher = launcher_for(self._replay_shape(blueprint), settings, kernels_for(device), self.sampling)
         self.kernels, self.replay, self.burst = self.launcher.kernels, self.launcher.replay, self.launcher.burst
         if self.rule.adapts_subset:
-            self._newest = Sampler(self.replay, HOST, _ERROR_ROWS, _ERROR_HORIZON, settings.gamma, _ERROR_WINDOW)
+            self._bias = RecentBias(self.replay, settings.gamma, _ERROR_ROWS)
+        self._rule_state = RULE_STATES.get(self.rule.mix, RuleState)(self.replay, self.kernels, settings.gamma)
         self._rate_share = self.kernels.zeros((1,), np.float64)
         known = all(fast.knows(weights, self.kernels, settings.batch_size) for weights in self.policy.networks.values())
         self.is_fast = known and settings.accelerate and self.suits_fast_update()
@@ -152,6 +156,7 @@ class DeepLearner(Learner):
         if settings.clip_rewards:
             transitions = transitions._replace(rewards=transitions.rewards.clip(-1, 1))
         replay.add(transitions._replace(actions=self.policy.codec.from_environment(transitions.actions)))
+        self._rule_state.add(transitions)
         self.steps += len(transitions.rewards)
         self._rewards.note(list(map(abs, transitions.rewards.tolist())))
         widen_value_bound(self._recent, self._rewards.largest, settings.gamma)
@@ -272,6 +277,7 @@ class DeepLearner(Learner):
         self.before_updates(pace)
         if not self.settings.reward_scale and self._rewards.needs_fit(self.replay):
             self._fit_reward_scale()
+        self._rule_state.revise(self.policy, self._fence, self.sampling)
         for done in range(0, times, self.burst):
             self._run_burst(min(self.burst, times - done), pace.gamma)
 
@@ -297,19 +303,25 @@ class DeepLearner(Learner):
         for networks in (self.policy.networks, self.targets):
             networks[self.policy.estimator].scale_outputs(factor)
 
+    @property
+    def _fence(self) -> float:
+        return self._rewards.fence or math.inf
+
     def _set_units(self) -> None:
-        self.launcher.sampler.set_units(self.policy.reward_scale, self._rewards.fence or math.inf)
+        self.launcher.sampler.set_units(self.policy.reward_scale, self._fence)
 
     def _run_burst(self, times: int, gamma: float | None) -> None:
-        settings, before, takes_turns = self.settings, self.updates, self.rule.takes_turns
-        is_held = self.policy.hold > 0
+        settings, before, takes_turns = self.settings, self.updates, self.rule.mix is Mix.TURNS
+        is_held, has_masks = self.policy.hold > 0, self.replay.has_masks
         with (
             self.launcher.bursting(),
             nullcontext() if self.is_fast else own_modes(self.kernels.device, gradients=True),
         ):
             for _ in range(times):
                 is_optimistic = takes_turns and optimistic_turn(self.updates, settings.m, settings.n)
-                turn = Turn(*self.next_part(), is_optimistic, self.subset, self.replay.has_masks, is_held, gamma)
+                member, moves_actor = self.next_part()
+                share = (member, settings.members) if self.splits_replay else None
+                turn = Turn(member, moves_actor, is_optimistic, self.subset, has_masks, is_held, gamma, share)
                 findings = self.launcher.run(self._learn_held if is_held else self.learn, turn)
                 self.updates += 1
                 self.after_update()
@@ -317,7 +329,8 @@ class DeepLearner(Learner):
         if (before - 1) // _DIAGNOSTICS_PERIOD < (self.updates - 1) // _DIAGNOSTICS_PERIOD:
             self._diagnose(findings)
         if self.rule.adapts_subset and before // _ERROR_PERIOD < self.updates // _ERROR_PERIOD:
-            error = self._estimation_error() * (1 if settings.reward_scale else self.policy.reward_scale)
+            error, _ = self._bias.measure(self.policy, self._fence, self.sampling)
+            error *= 1 if settings.reward_scale else self.policy.reward_scale
             fewest, most = next_subsets(self.subset, settings.members, error > settings.c)
             self.subset = int(self.sampling.integers(fewest, most + 1))
 
@@ -330,22 +343,13 @@ class DeepLearner(Learner):
             optimistic = self.kernels.to_host(findings.optimistic)
             self._track("optimistic_share", optimistic.sum().item() / len(optimistic))
             self._track("runs_per_target", (1 + (optimistic[1:] != optimistic[:-1]).sum().item()) / len(optimistic))
-        elif self.rule.takes_turns:
+        elif self.rule.mix is Mix.TURNS:
             # A fixed cycle might fall in step with the updates that report, but its share is known anyway.
             self._recent["optimistic_share"] = settings.m / (settings.m + settings.n)
             self._recent["runs_per_target"] = 2 / (settings.m + settings.n)
         size = abs(estimates).sum().item() / len(estimates)
         if not size < _EXPLODED * max(1.0, (self._rewards.fence or self._rewards.largest) * scale):
             raise Diverged(f"Q estimates exploded to {size / scale:.3g}")
-
-    def _estimation_error(self) -> float:
-        """Q less the return that followed, on recent steps. Agents own no environment to play test episodes in."""
-        self._newest.set_units(1, self._rewards.fence or math.inf)
-        policy, batch = self.policy, self._newest.sample(self.sampling)
-        masks = None if batch.next_illegal is None else ~batch.next_illegal
-        rest = policy.values(batch.next_observations, policy.act(batch.next_observations, masks))
-        estimates = policy.values(batch.observations, policy.stored_actions(batch.actions))
-        return float(np.mean(estimates - batch.rewards - batch.discounts * rest))
 
     def td_targets(
         self, batch: Batch, turn: Turn, estimates: Array, next_values: Array, find_online: Callable[[], Array]
@@ -361,7 +365,9 @@ class DeepLearner(Learner):
             self.launcher.draws,
             choices.join,
         )
-        targets, optimistic = self.rule.targets(ahead, batch.rewards, batch.discounts, estimates, turn.is_optimistic)
+        targets, optimistic = self.rule.targets(
+            ahead, batch.rewards, batch.discounts, estimates, turn.is_optimistic, self._rule_state.reading(batch)
+        )
         return targets, Findings(estimates, optimistic)
 
     def td_loss(self, estimates: Tensor, targets: Array) -> Tensor:
@@ -376,7 +382,7 @@ class DeepLearner(Learner):
 
     def arrays(self) -> Arrays:
         """All that a resume needs besides the policy."""
-        arrays: dict[str, np.ndarray | Tensor] = self.replay.named()
+        arrays: dict[str, np.ndarray | Tensor] = self.replay.named() | self._rule_state.named()
         for name, optimiser in self._optimisers.items():
             arrays |= optimiser.named(f"optimiser.{name}")
         for name, weights in self.targets.items():

@@ -63,7 +63,7 @@ class DeepPolicy(Policy):
         self._assembly, self._device = assembly_for(blueprint), device
         encoding = self._assembly.encoding
         self._reward_scale = np.array(settings.reward_scale or 1.0)
-        self.alternates = blueprint.rule.pessimistic is not None
+        self.alternates = blueprint.rule.alternates
         self.features = Features(encoding, settings.normalise_observations, settings.quiet_events, kernels_for(device))
         self.codec: Any = type(self).make_codec(blueprint.action_space)
         self.networks = {

@@ -38,6 +38,8 @@ class DqnLearner(DeepLearner):
         super().__init__(blueprint, device)
         self._online = online = self.policy.networks["q"]
         rate = self.settings.learning_rate
+        # A network that shared another's rows would share its luck, and could not judge its choices.
+        self.splits_replay = self.rule.alternates and online.members > 1
         # An optimiser for each member, so that its update leaves the others alone.
         self._members = [
             self.add_optimiser(f"q{index or ''}", online.member(index), rate) for index in range(online.members)
@@ -56,7 +58,7 @@ class DqnLearner(DeepLearner):
     @classmethod
     def memory(cls, blueprint: Blueprint) -> tuple[int, int]:
         policy, learner = super().memory(blueprint)
-        target = 0 if blueprint.rule.pessimistic is None else policy
+        target = policy if blueprint.rule.alternates and blueprint.members == 1 else 0
         return policy + target, learner + target
 
     def suits_fast_update(self) -> bool:
@@ -66,7 +68,7 @@ class DqnLearner(DeepLearner):
         return FastCloning(self, behaviour) if self.is_fast else super().cloning_step(behaviour)
 
     def _share_target(self) -> None:
-        if self.policy.alternates:
+        if self.policy.alternates and self._online.members == 1:
             self.policy.target = self.targets["q"].clone()
 
     def scale_values(self, factor: float) -> None:

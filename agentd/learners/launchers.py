@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
@@ -12,6 +12,7 @@ import torch
 
 from agentd.algorithms.settings import DeepSettings
 from agentd.kernels import FusedKernels, Kernels
+from agentd.learners.turns import Turn
 from agentd.replay.regrets import Regrets
 from agentd.replay.sampling import Batch, DeviceDraws, DeviceSampler, Sampler
 from agentd.replay.storage import Replay, ReplayShape
@@ -19,7 +20,7 @@ from agentd_client.errors import AgentError
 
 log = logging.getLogger(__name__)
 
-Learn = Callable[[Batch, Any], Any]
+Learn = Callable[[Batch, Turn], Any]
 
 _capturing = threading.Lock()
 
@@ -39,9 +40,9 @@ class HostLauncher:
         """Surrounds calls of `run`. Only afterwards may the replay change, or their results be read."""
         return nullcontext()
 
-    def run(self, learn: Learn, turn: Hashable) -> Any:
+    def run(self, learn: Learn, turn: Turn) -> Any:
         """`learn(batch, turn)`. It must change only arrays, and what it does may depend only on those and the turn."""
-        return learn(self.sampler.sample(self.draws), turn)
+        return learn(self.sampler.sample(self.draws, turn.share), turn)
 
 
 class EagerLauncher(HostLauncher):
@@ -68,7 +69,7 @@ class GraphLauncher(EagerLauncher):
         self._stream = torch.cuda.Stream(kernels.device)
         # The graphs may share their scratch memory, since only the last one's results are ever read.
         self._memory = torch.cuda.graph_pool_handle()
-        self._graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, Any]] = {}
+        self._graphs: dict[Turn, tuple[torch.cuda.CUDAGraph, Any]] = {}
         self._can_capture = True
 
     @contextmanager
@@ -81,7 +82,7 @@ class GraphLauncher(EagerLauncher):
         finally:
             self._stream.synchronize()
 
-    def run(self, learn: Learn, turn: Hashable) -> Any:
+    def run(self, learn: Learn, turn: Turn) -> Any:
         if captured := self._graphs.get(turn):
             captured[0].replay()
             return captured[1]
@@ -97,7 +98,7 @@ class GraphLauncher(EagerLauncher):
                 self.draws.seed_from(self._source)
         return results
 
-    def _capture(self, learn: Learn, turn: Hashable) -> tuple[torch.cuda.CUDAGraph, Any]:
+    def _capture(self, learn: Learn, turn: Turn) -> tuple[torch.cuda.CUDAGraph, Any]:
         graph = torch.cuda.CUDAGraph()
         graph.register_generator_state(self.draws.generator)
         # Torch deals streams from a pool for each priority, so no learner's work can land in this one.

@@ -4,6 +4,7 @@ from typing import Self
 
 import numpy as np
 
+from agentd import targets
 from agentd.algorithms.blueprints import Blueprint
 from agentd.learners.base import Appraisal, Arrays, Saved, numbered
 from agentd.learners.deep_policy import DeepPolicy, assembly_for, averaged
@@ -18,7 +19,7 @@ class QPolicy(DeepPolicy):
     make_codec, estimator = Choices.of, "q"
     codec: Choices
     target: Weights | None = None
-    """Under alternation, the second estimator. It is replaced and never changed, so snapshots share it."""
+    """The second estimator of one network that alternates. It is replaced and never changed, so snapshots share it."""
 
     @classmethod
     def templates(cls, blueprint: Blueprint) -> dict[str, tuple[Template, int]]:
@@ -43,13 +44,22 @@ class QPolicy(DeepPolicy):
 
     def appraise(self, observations: Observations, actions: np.ndarray, masks: np.ndarray | None) -> Appraisal:
         codec, picks, scale = self.codec, self.codec.from_environment(actions), self.reward_scale
-        members = codec.chosen(self.run_each(self.networks["q"], observations), picks)
+        outputs = self.run_each(self.networks["q"], observations)
+        members = codec.chosen(outputs, picks)
         values = averaged(members) / scale
         if self.target is None:
-            return Appraisal(values, numbered("network", members / scale))
+            gaps = self._gaps(outputs, observations, masks) / scale if self.alternates and len(outputs) > 1 else None
+            return Appraisal(values, numbered("network", members / scale), gaps)
         target, masks = self.run_each(self.target, observations) / scale, self.allowed(observations, masks)
         pessimistic, optimistic = codec.chosen(target, picks)[0], codec.best(legal_only(target[0], masks))
         return Appraisal(values, {"online network": values, "target network": pessimistic}, optimistic - pessimistic)
+
+    def _gaps(self, outputs: np.ndarray, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
+        """The mean over which network is the one updated."""
+        masks = self.allowed(observations, masks)
+        each = self.codec.split(targets.legal(outputs, None if masks is None else ~masks))
+        gaps = [targets.maximum(own) - targets.ensemble_bootstrapped(each, member) for member, own in enumerate(each)]
+        return self.codec.join(np.mean(gaps, 0))
 
     def caught_up(self, live: Self) -> Self:
         self.target = live.target

@@ -12,7 +12,9 @@ from agentd.targets import Array, library
 class Temperature:
     def __init__(self, logarithm: Optimiser, kernels: Kernels, first: float) -> None:
         self.optimiser, self.goal = logarithm, kernels.zeros((1,), np.float32)
-        self._logarithm, self._slope = (kernels.view(part.flat[0, :1]) for part in (logarithm.weights, logarithm.gradient))
+        self._logarithm, self._slope = (
+            kernels.view(part.flat[0, :1]) for part in (logarithm.weights, logarithm.gradient)
+        )
         self._logarithm[...] = math.log(first)
 
     @property

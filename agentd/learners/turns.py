@@ -19,6 +19,8 @@ class Turn(NamedTuple):
     """Near the actions of a log."""
     gamma: float | None = None
     """In place of the setting."""
+    share: tuple[int, int] | None = None
+    """The part of the replay that it learns from, and the number of parts."""
 
 
 class Pace(NamedTuple):

@@ -31,6 +31,12 @@ def ignoring_regrets(columns: dict[str, Array], kernels: Kernels) -> tuple[Array
     return columns["rewards"], kernels.from_host(np.full(1, np.inf, np.float32))
 
 
+def _dealt(rows: Array, part: int, parts: int) -> Array:
+    """Each row's neighbour in that part. They are dealt in an order that looks random, as a task may have a rhythm."""
+    groups = rows // parts
+    return groups * parts + (part + (groups * 48271 % (2**31 - 1)) ** 2 % (2**31 - 1)) % parts
+
+
 class Sampler:
     def __init__(
         self,
@@ -40,14 +46,19 @@ class Sampler:
         n_step: int,
         gamma: float,
         newest: int | None = None,
+        stops: tuple[Array, Array] | None = None,
     ) -> None:
-        """Draws uniformly from all the rows. From only that many of the `newest`, it gives what really followed."""
+        """Draws uniformly from all the rows. From only that many of the `newest`, it gives what really followed.
+
+        `stops` takes the place of the regrets and their tolerance.
+        """
         self._replay, self._kernels, self._size, self._newest = replay, kernels, size, newest
         self._columns = columns = self._place_columns()
         self._ends = [kernels.zeros((size,), dtype) for dtype in (np.int64, np.float32, np.float32)]
         self._units = kernels.from_host(np.array([1, np.inf]))
         steps, regrets = (columns["links"], columns["rewards"], columns["terminated"]), replay.regrets
-        stops = (regrets.array, regrets.tolerance) if regrets and not newest else ignoring_regrets(columns, kernels)
+        if stops is None:
+            stops = (regrets.array, regrets.tolerance) if regrets and not newest else ignoring_regrets(columns, kernels)
         self._follow_with = cache(partial(kernels.bind, "follow", *self._ends, *steps, *stops, self._units, n_step))
         self._follow = self._follow_with(gamma)
 
@@ -55,9 +66,14 @@ class Sampler:
         """From now on, rewards are cut down to the size `fence`, then multiplied by `scale`."""
         self._units[...] = self._kernels.from_host(np.array([scale, fence]))
 
-    def sample(self, draws: Any) -> Batch:
+    def sample(self, draws: Any, share: tuple[int, int] | None = None) -> Batch:
+        """With `share`, (k, n), it draws from the k-th of n parts of the replay. They overlap only at its ends."""
         replay, columns, (last, rewards, discounts) = self._replay, self._columns, self._ends
-        last[...] = rows = self._draw_rows(self._size, draws)
+        places, count = self._draw_places(draws)
+        rows = self._rows_at(places)
+        if share:
+            rows = self._rows_at((places + _dealt(rows, *share) - rows) % count)
+        last[...] = rows
         self._follow()
         return Batch(
             replay.observations(columns, rows, after=False),
@@ -88,10 +104,14 @@ class Sampler:
         count = min(len(self._replay), self._newest or capacity)
         return (added - count) % capacity if count < min(added, capacity) else 0, count
 
-    def _draw_rows(self, size: int, draws: Any) -> Array:
-        first, count = self._window()
-        rows = draws.integers(count, size=size)
-        return (first + rows) % self._replay.shape.capacity if first else rows
+    def _draw_places(self, draws: Any) -> tuple[Array, Array]:
+        """Places in the window, and its size."""
+        count = self._window()[1]
+        return draws.integers(count, size=self._size), count
+
+    def _rows_at(self, places: Array) -> Array:
+        first = self._window()[0]
+        return (first + places) % self._replay.shape.capacity if first else places
 
 
 class DeviceSampler(Sampler):
@@ -123,9 +143,11 @@ class DeviceSampler(Sampler):
     def _place_columns(self) -> dict[str, Array]:
         return {name: self._kernels.zeros(column.shape, column.dtype) for name, column in self._replay.columns.items()}
 
-    def _draw_rows(self, size: int, draws: Any) -> Array:
-        rows = draws.integers(self._count, size=size)
-        return (self._first + rows) % self._replay.shape.capacity if self._replay.frames else rows
+    def _draw_places(self, draws: Any) -> tuple[Array, Array]:
+        return draws.integers(self._count, size=self._size), self._count
+
+    def _rows_at(self, places: Array) -> Array:
+        return (self._first + places) % self._replay.shape.capacity if self._replay.frames else places
 
 
 class DeviceDraws:

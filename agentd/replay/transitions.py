@@ -21,3 +21,5 @@ class Transitions(NamedTuple):
     terminated: np.ndarray
     next_masks: np.ndarray | None
     trails: list[Trail]
+    overruled: list[bool] | None = None
+    """For each, whether someone else chose the action."""

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import Space
 
 from agentd.algorithms.blueprints import Blueprint
+from agentd.algorithms.rules import Mix
 from agentd.learners.base import Appraisal, Arrays, Exploration, Learner, Policy, Saved, copy_into, numbered
 from agentd.learners.diagnostics import widen_value_bound, with_run_length
 from agentd.learners.tabular import steps
@@ -51,7 +52,7 @@ class TablePolicy(Policy):
         # how many of them did not terminate.
         self.evidence = np.zeros((*self.table.shape, 3))
         self.cost = self.codec.count
-        self.alternates, self._count = blueprint.rule.pessimistic is not None, blueprint.members
+        self.alternates, self._count = blueprint.rule.alternates, blueprint.members
         self.members: np.ndarray | None = None  # [states, members, actions], where there are several
         self.is_pretrained = False
 
@@ -119,6 +120,7 @@ class TabularLearner(Learner):
         self.steps = self.updates = 0
         self.policy = TablePolicy(blueprint, device)
         self._method = Method.of(blueprint.rule, blueprint.settings)
+        self._keeps_dial = blueprint.rule.mix in (Mix.STEERED, Mix.BALANCED)
         states, actions = self.policy.table.shape
         self.tables = Tables.fresh(states, blueprint.members, actions, blueprint.settings, blueprint.seed)
         self.averages = Averages.fresh(states, blueprint.members, actions, blueprint.settings)
@@ -273,7 +275,8 @@ class TabularLearner(Learner):
         return with_run_length(self._recent, self.updates)
 
     def _arrays(self) -> Arrays:
-        arrays = {f"tables.{name}": array for name, array in self.tables._asdict().items() if name != "mean"}
+        unsaved = ("mean",) if self._keeps_dial else ("mean", "dial")
+        arrays = {f"tables.{name}": array for name, array in self.tables._asdict().items() if name not in unsaved}
         if self.averages:
             arrays |= {f"averages.{name}": array for name, array in self.averages._asdict().items()}
         return arrays

@@ -26,6 +26,7 @@ class Lookahead(NamedTuple):
     tau: float
     beta: float
     c: float
+    rank: int
 
 
 _RULES: list[Any] = []
@@ -59,6 +60,15 @@ def double(at: Lookahead) -> float:
 
 
 @rule
+def minimum(at: Lookahead) -> float:
+    """`min_a Q_k(s', a)`."""
+    lowest = math.inf
+    for value in at.values[at.member]:
+        lowest = min(lowest, value)
+    return lowest
+
+
+@rule
 def averaged(at: Lookahead) -> float:
     """`max_a mean_i Q_i(s', a)` (Anschel et al. 2017)."""
     highest = -math.inf
@@ -81,6 +91,21 @@ def subset_maxmin(at: Lookahead) -> float:
         other = place + below(at.random, len(order) - place)
         order[place], order[other] = order[other], order[place]
     return _maxmin(at.values, order[: at.subset])
+
+
+@rule
+def order(at: Lookahead) -> float:
+    """`max_a` of the tables' `rank`-th smallest `Q_i(s', a)` (Tan et al. 2024)."""
+    highest = -math.inf
+    for action in range(at.values.shape[1]):
+        # That is the largest entry with fewer than `rank` below it.
+        for value in at.values[:, action]:
+            if value > highest:
+                smaller = 0
+                for other in at.values[:, action]:
+                    smaller += other < value
+                highest = value if smaller < at.rank else highest
+    return highest
 
 
 @rule

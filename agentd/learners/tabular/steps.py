@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from agentd import targets
-from agentd.algorithms.rules import Rule
+from agentd.algorithms.rules import Mix, Rule
 from agentd.algorithms.settings import TabularSettings
 from agentd.learners.tabular import rules
 from agentd.learners.tabular.averages import Averages, fence, record, value_of
@@ -15,6 +15,8 @@ from agentd.learners.tabular.draws import below, below_sigmoid, uniform
 from agentd.learners.tabular.rules import Lookahead, argmax, total, value_by
 
 _optimistic_turn, _next_subsets = inlined(targets.optimistic_turn), inlined(targets.next_subsets)
+_steered = inlined(targets.steered)
+_TURNS, _ADAPTIVE, _STEERED, _BALANCED = map(int, (Mix.TURNS, Mix.ADAPTIVE, Mix.STEERED, Mix.BALANCED))
 
 # A measured return ends once the rewards still to come would weigh less than this.
 _TAIL_WEIGHT = 0.005
@@ -28,7 +30,7 @@ class Method(NamedTuple):
 
     value: int
     pessimistic: int
-    adaptive: bool
+    mix: int
     adapts_subset: bool
     counts_visits: bool
     breaks_ties: bool
@@ -40,6 +42,8 @@ class Method(NamedTuple):
     n: int
     beta: float
     c: float
+    rank: int
+    eta: float
     learning_rate: float
     rate_exponent: float
     final_learning_rate: float
@@ -51,7 +55,7 @@ class Method(NamedTuple):
     def of(cls, rule: Rule, settings: TabularSettings) -> Self:
         pessimistic = _NONE if rule.pessimistic is None else getattr(rules, rule.pessimistic)
         plain = {name: cls.__annotations__[name](value) for name, value in settings if name in cls._fields}
-        flags = rule.adaptive, rule.adapts_subset, settings.clock == "visits", settings.initial_deviation == 0
+        flags = int(rule.mix), rule.adapts_subset, settings.clock == "visits", settings.initial_deviation == 0
         return cls(getattr(rules, rule.value), pessimistic, *flags, _decay(settings.rate_exponent), **plain)
 
 
@@ -71,7 +75,8 @@ class Tables(NamedTuple):
     order: np.ndarray  # the members, shuffled so that the first few are a random subset
     updates: np.ndarray
     subset: np.ndarray
-    probe: np.ndarray  # see `_measure_error`
+    probe: np.ndarray  # see `_follow_probe`
+    dial: np.ndarray  # see `_steer` and `_balance`
     reward_sizes: np.ndarray  # the largest and the second largest
     exploring: np.ndarray
     learning: np.ndarray
@@ -91,6 +96,7 @@ class Tables(NamedTuple):
             updates=np.zeros(1, np.int64),
             subset=np.array([settings.subset]),
             probe=np.zeros(3),
+            dial=np.zeros(5),
             reward_sizes=np.zeros(2),
             exploring=exploring,
             learning=learning,
@@ -157,26 +163,35 @@ def learn(
         unit = sizes[1] if sizes[1] else sizes[0]
         tau, c = tau / unit, c * unit
     best, subset = argmax(next_values[member]), tables.subset[0]
-    at = Lookahead(next_values, next_previous, member, best, subset, tables.order, random, tau, method.beta, c)
+    at = Lookahead(
+        next_values, next_previous, member, best, subset, tables.order, random, tau, method.beta, c, method.rank
+    )
     # Eq. 6 compares errors in V alone where that is averaged apart: a lucky reward must not choose its own target.
     paid, expected = reward, estimate
     if averages is not None:
         paid, expected = 0.0, discount * averages.ahead[state, member, action]
 
     optimistic = True
-    if method.pessimistic != _NONE and not method.adaptive:
+    if method.mix == _TURNS:
         optimistic = _optimistic_turn(count if method.counts_visits else tables.updates[0], method.m, method.n)
+    elif method.mix == _STEERED:
+        optimistic = draw - int(draw) < _steer(tables, state, action, reward, next_state, discount)
     value = value_by(method.value if optimistic else method.pessimistic, at)
     error = paid + discount * value - expected
-    if method.adaptive:
+    if method.mix == _ADAPTIVE:
         low_value = value_by(method.pessimistic, at)
         low = paid + discount * low_value - expected
         optimistic = below_sigmoid(draw - int(draw), tau * (abs(low) - abs(error)))  # Eq. 6
         # A branch here would be mispredicted half the time.
         error = optimistic * error + (not optimistic) * low
         value = value if optimistic else low_value
-    if method.adapts_subset:
-        _measure_error(tables, c, state, action, reward, next_state, discount)
+    elif method.mix == _BALANCED:
+        gap = value - value_by(method.pessimistic, at)
+        value -= gap * (1 - _balance(tables.dial, error, discount * gap, method.eta))
+        error = paid + discount * value - expected
+    if method.adapts_subset and _follow_probe(tables, state, action, reward, next_state, discount):
+        fewest, most = _next_subsets(tables.subset[0], members, tables.probe[0] > c)
+        tables.subset[0] = fewest + below(random, most - fewest + 1)
 
     entry = state, member, action
     if averages is None:
@@ -216,10 +231,8 @@ def _store(tables: Tables, entry: tuple, value: float) -> None:
 
 
 @inlined
-def _measure_error(
-    tables: Tables, tolerance: float, state: int, action: int, reward: float, next_state: int, discount: float
-) -> None:
-    """AdaEQ: compares one estimate with the return that follows it, then redraws the subset's size.
+def _follow_probe(tables: Tables, state: int, action: int, reward: float, next_state: int, discount: float) -> bool:
+    """Compares one estimate with the return that follows it. Returns whether `probe[0]` now holds the whole error.
 
     The probe waits in the state that it has reached, and any step from there carries it on. States
     are Markov, so that is a true trajectory however episodes are interleaved or cut.
@@ -228,9 +241,39 @@ def _measure_error(
     if not weight:
         error, weight = tables.mean[state, action], 1.0
     elif state != waiting_in:
-        return
+        return False
     error, weight = error - weight * reward, weight * discount
-    if weight < _TAIL_WEIGHT:
-        fewest, most = _next_subsets(tables.subset[0], len(tables.order), error > tolerance)
-        tables.subset[0], weight = fewest + below(tables.learning, most - fewest + 1), 0.0
-    tables.probe[0], tables.probe[1], tables.probe[2] = error, weight, next_state
+    tables.probe[0], tables.probe[1], tables.probe[2] = error, weight * (weight >= _TAIL_WEIGHT), next_state
+    return weight < _TAIL_WEIGHT
+
+
+@inlined
+def _steer(tables: Tables, state: int, action: int, reward: float, next_state: int, discount: float) -> float:
+    """The chance of an optimistic target.
+
+    `dial` holds its distance from a half, the probe's first estimate, the sums of finished probes' errors and sizes,
+    and the update at which those were last used.
+    """
+    dial, values, is_new = tables.dial, tables.mean[state], not tables.probe[1]
+    if is_new:
+        dial[1] = values[action]
+    # The probe waits for a greedy step, so its return is the greedy policy's, whoever explores meanwhile.
+    is_followed = is_new or values[action] == values[argmax(values)]
+    if is_followed and _follow_probe(tables, state, action, reward, next_state, discount):
+        dial[2], dial[3] = dial[2] + tables.probe[0], dial[3] + abs(dial[1] - tables.probe[0])
+    if tables.updates[0] >= dial[4] + targets.STEERING_PERIOD:
+        dial[0] = _steered(dial[0] + 0.5, dial[2], dial[3]) - 0.5
+        if not dial[3]:
+            tables.probe[1] = 0  # it may be waiting in a state that the agent has left for good
+        dial[2], dial[3], dial[4] = 0, 0, tables.updates[0]
+    return dial[0] + 0.5
+
+
+@inlined
+def _balance(dial: np.ndarray, high_error: float, gap: float, eta: float) -> float:
+    """As `targets.balance`. `dial` holds the sum and the count of the weights, besides a first one of 1."""
+    weight = mean = (1 + dial[0]) / (1 + dial[1])
+    if gap > 0:
+        weight = min(max(mean + eta * (high_error - (1 - mean) * gap) / gap, 0.0), 1.0)
+    dial[0], dial[1] = dial[0] + weight, dial[1] + 1
+    return weight

@@ -26,11 +26,11 @@ def blueprint(name, **settings):
 
 
 @njit
-def _apply(number, values, previous, member, subset, random, tau, beta, c):
+def _apply(number, values, previous, member, subset, random, tau, beta, c, rank):
     out, order = np.empty(len(values)), np.arange(values.shape[1])
     for i in range(len(values)):
         best = values[i, member].argmax()
-        at = rules.Lookahead(values[i], previous[i], member, best, subset, order, random, tau, beta, c)
+        at = rules.Lookahead(values[i], previous[i], member, best, subset, order, random, tau, beta, c, rank)
         out[i] = rules.value_by(number, at)
     return out
 
@@ -39,7 +39,7 @@ def tabular(rule, values, previous=None, member=0, **given):
     """V for each of a batch of [members, actions] estimates."""
     built, values = blueprint({"max": "q", "double": "double-q"}.get(rule, f"{rule}-q"), **given), np.array(values)
     previous, settings = values if previous is None else np.array(previous), built.settings
-    knobs = settings.subset, np.ones(1, np.uint64), settings.tau, settings.beta, settings.c
+    knobs = settings.subset, np.ones(1, np.uint64), settings.tau, settings.beta, settings.c, settings.rank
     return _apply(getattr(rules, built.rule.value), values, previous, member, *knobs)
 
 
@@ -81,6 +81,9 @@ def noise(members, rows=4000):
         ("ebql", THREE_TABLES, {}, 1),
         ("ebql", THREE_TABLES, {"member": 2}, 2.5),
         ("redq", THREE_TABLES, {"subset": 3}, 2),
+        ("order", THREE_TABLES, {"members": 3}, 3),
+        ("order", THREE_TABLES, {"members": 3, "rank": 3}, 7),
+        ("order", [[1.0], [1.0], [4.0]], {"members": 3}, 1),
     ],
 )
 def test_known_answers(value, rule, values, options, expected):
@@ -107,6 +110,7 @@ def test_a_larger_beta_chooses_an_action_whose_estimate_fell_further(settings, c
         ("ebql", 2, {"members": 2}, "double"),
         ("redq", 5, {"subset": 5}, "maxmin"),
         ("adaeq", 2, {"members": 2}, "maxmin"),
+        ("order", 4, {"rank": 1}, "maxmin"),
     ],
 )
 def test_reductions(value, rule, members, settings, simpler):
@@ -154,7 +158,7 @@ def test_tables_draw_every_pair_alike():
 @pytest.mark.parametrize(
     ("rule", "members", "settings"),
     [
-        *((rule, 2, {}) for rule in ("averaged", "maxmin", "weighted-double", "redq", "ebql", "adaeq")),
+        *((rule, 2, {}) for rule in ("averaged", "maxmin", "weighted-double", "redq", "ebql", "adaeq", "order")),
         ("self-correcting", 1, {}),
         ("softmax", 1, {}),
         ("softmax", 1, {"tau": 0}),

@@ -36,6 +36,7 @@ def test_each_learns_to_match_the_sign_of_its_observation(create, algorithm):
     [
         ("maxmin-dqn", {"members": 1}, "dqn", {}),
         ("averaged-dqn", {"members": 1}, "dqn", {}),
+        ("balanced-dqn", {"eta": 0}, "dqn", {}),
         ("self-correcting-dqn", {"beta": 0}, "ddqn", {}),
         ("self-correcting-dqn", {"beta": 1}, "dqn", {}),
         ("averaged-ddpg", {"members": 1, "policy_delay": 1, "target_noise": 0}, "ddpg", {}),
@@ -88,6 +89,9 @@ def test_adaeq_widens_its_subset_when_it_overestimates_and_resumes_with_it(tmp_p
         ("maxmin-dqn", PUSH, {}, "use adaaddpg"),
         ("ebql-dqn", TWO, {"members": 1}, "at least 2 members"),
         ("redq-dqn", TWO, {"members": 3, "subset": 4}, "at least 4 members"),
+        ("order-dqn", TWO, {"members": 3, "rank": 4}, r"at least 4 members \(its rank"),
+        ("order-ddpg", PUSH, {}, "no order-ddpg"),
+        ("aeq-dqn", TWO, {}, "as aeq-ddpg"),
         ("ddqn", TWO, {"members": 3}, "no setting 'members'"),
         ("dqn", TWO, {"stacked_frames": True}, "stacked along"),
     ],

@@ -124,13 +124,15 @@ def choose(algorithm, high, low, estimate, update, settings, random):
 
 @pytest.mark.parametrize(("precision", "least_gap", "most_gap"), [("float32", 0, 1e-4), ("mixed", 1e-4, 0.06)])
 @pytest.mark.parametrize("recipe", ["tuned", "paper"])
-@pytest.mark.parametrize("algorithm", ["adaadqn", "ebql-dqn", "adaaddpg", "td3"])
+@pytest.mark.parametrize("algorithm", ["adaadqn", "ebql-dqn", "adaaddpg", "td3", "adaaddpg gaussian"])
 def test_whole_compiled_updates_move_the_weights_as_autograd_does(
     tmp_path, algorithm, recipe, precision, least_gap, most_gap
 ):
     """With layers wide enough for 16-bit products, which differ most where rounding moves a unit across its bend."""
     settings = {"hidden": [128, 128], "batch_size": 64, "learning_starts": 30, "updates_per_step": 1, "n_step": 1}
     settings |= {"optimiser": "adam", "optimiser_epsilon": 1e-2, "precision": precision, "reward_scale": 1}
+    algorithm, *actor = algorithm.split()
+    settings |= {"actor": actor[0], "temperature": 0.3} if actor else {}
     moves = []
     with agentd.embedded(tmp_path, device="cpu") as host:
         for accelerate in (True, False):
