@@ -19,7 +19,8 @@ import agentd
 from agentd_client import AgentError, Busy
 from harness import files
 from harness.envs.task import Task
-from harness.experiments.compare import completion, design, planning, records, summary
+from harness.experiments.compare import completion, design, local, planning, records, summary
+from harness.experiments.compare.job import Job
 from harness.report.progress import counting
 from harness.running import evaluation, recording
 from support import command, invoke, run_json, tree, wait_until
@@ -138,6 +139,24 @@ def test_a_score_is_that_of_the_last_policy_on_fresh_episodes(study, tmp_path):
         agent = host.import_("last", Path(last["folder"], "policy.safetensors").read_bytes())
         assert (agent.stats().steps, agent.spec.settings["tau"], agent.spec.settings["gamma"]) == (200, 10, 0.5)
         assert evaluation.evaluate(agent, task, envs, 3, last["seed"], lambda: None).returns == last["returns"]
+
+
+@pytest.mark.parametrize(
+    "device", [pytest.param("cpu", marks=pytest.mark.slow), pytest.param("cuda", marks=pytest.mark.gpu)]
+)
+def test_runs_that_share_a_daemon_equal_those_that_do_not(tmp_path, device):
+    flags = {"env": ["CartPole-v1"], "algo": ["adaadqn"], "seeds": 2, "steps": 1200, "episodes": 3, "eval_episodes": 0}
+    comparison = planning.plan(design.Design.model_validate(flags), device, runs_here=True)
+    jobs, children = [Job(cell, seed, {}) for cell, seed in comparison.runs], len(psutil.Process().children())
+
+    def results(shared_device):
+        made = {job.seed: made[records.RESULT] for job, made in local.run(jobs, 2, tmp_path, shared_device)}
+        return [json.loads(made[seed]) | {"wall_seconds": 0} for seed in sorted(made)]
+
+    shared = results(device)
+    assert shared == results(None) and shared[0] != shared[1] and not shared[0].get("error")
+    assert (tmp_path / "store" / "agents").exists() and not any((tmp_path / "store" / "agents").iterdir())
+    assert len(psutil.Process().children()) <= children + 1  # the resource tracker
 
 
 @pytest.mark.slow

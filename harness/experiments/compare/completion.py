@@ -37,7 +37,8 @@ def complete(
             return say(f"All {total:,} runs are already in {folder}.")
         if ray is None:
             workers = min(len(jobs), workers or cores())
-            ending, where = local.run(jobs, workers, scratch), f"{workers} at a time"
+            shared_device = device if device.startswith("cuda") and workers > 1 else None
+            ending, where = local.run(jobs, workers, scratch, shared_device), f"{workers} at a time"
         else:
             ending, where = cluster.run(jobs, workers, device), "on Ray"
         say(f"Running {len(jobs):,} of {total:,} runs, {where}. After Ctrl-C, the same command resumes.")

@@ -3,6 +3,9 @@
 import os
 import tempfile
 import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from agentd.common import plugins
 from agentd.common.environments.failures import NotMade
 from agentd.common.terminal import open_host
-from agentd_client import AgentError, Host
+from agentd_client import AgentError, Host, connect
 from harness import files
 from harness.envs.task import Task
 from harness.experiments.compare import records
@@ -20,6 +23,8 @@ from harness.experiments.compare.records import Cell, Result
 from harness.running import evaluation, recording, training
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+# Seconds. A first step may wait while every learner's kernels compile.
+_LONGEST_START, _LONGEST_CALL = 60, 3600
 
 Made = dict[str, bytes]
 """The content of a run's files, by name."""
@@ -36,16 +41,16 @@ class Job:
     plugins: dict[str, str | None] = field(default_factory=dict)
 
 
-def run(job: Job, scratch: Path | None = None) -> Made:
-    """A run that fails gives its error, and its curves up to there."""
+def run(job: Job, scratch: Path | None = None, server: str | None = None) -> Made:
+    """A run that fails gives its error, and its curves up to there. A network learns at the `server`, if given."""
     # The variables reach the libraries that are still to be loaded, and the limit those that already are.
     os.environ.update(ONE_THREAD)
     with tempfile.TemporaryDirectory(dir=scratch) as temporary, threadpool_limits(1):
         folder = Path(temporary)
         try:
             _bring_plugins(job, folder)
-            with open_host(None, folder / "store", job.cell.setup.device) as host:
-                made = _train_and_score(job, host, folder)
+            with _hosting(job, folder, server) as (host, name):
+                made = _train_and_score(job, host, name, folder)
         except NotMade as error:
             made = records.failure(f"{error}; if only one instance may run, pass --jobs 1")
         except AgentError as error:
@@ -55,11 +60,29 @@ def run(job: Job, scratch: Path | None = None) -> Made:
         return {name: (folder / name).read_bytes() for name in records.RUN_FILES if (folder / name).exists()} | made
 
 
-def _train_and_score(job: Job, host: Host, folder: Path) -> Made:
+@contextmanager
+def _hosting(job: Job, folder: Path, server: str | None) -> Iterator[tuple[Host, str | None]]:
+    """With a name for the agent, if the host is shared."""
+    if not server or "batch_size" not in job.cell.setup.settings:
+        with open_host(None, folder / "store", job.cell.setup.device) as host:
+            yield host, None
+        return
+    name = f"run-{uuid.uuid4().hex}"
+    with connect(server, timeout=_LONGEST_CALL, patience=_LONGEST_START) as host:
+        try:
+            yield host, name
+        finally:
+            with suppress(AgentError):
+                host.delete(name)
+
+
+def _train_and_score(job: Job, host: Host, served_name: str | None, folder: Path) -> Made:
     setup, started = job.cell.setup, time.perf_counter()
     task = _task(job, folder)
     plan = training.Plan(
         task,
+        served_name,
+        is_served=bool(served_name),
         algorithm=setup.algorithm,
         recipe=setup.recipe,
         seed=job.seed,
@@ -69,7 +92,8 @@ def _train_and_score(job: Job, host: Host, folder: Path) -> Made:
         evaluate_every=setup.eval_every,
         evaluation_episodes=setup.eval_episodes,
     )
-    with recording.Recorder(folder, plan, f"embedded, device {setup.device}") as recorder:
+    where = "a shared daemon" if served_name else "embedded"
+    with recording.Recorder(folder, plan, f"{where}, device {setup.device}") as recorder:
         outcome = training.train(host, plan, [recorder], should_stop=lambda: False)
     # The last policy, not the best: picking the best would reward an algorithm for being unsteady.
     last = host.agent(f"{outcome.agent}@latest")

@@ -8,16 +8,19 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
-from harness.experiments.compare import job, records
+from harness.experiments.compare import job, records, sharing
 from harness.experiments.compare.job import Job, Made
 from harness.running.processes import Pool
 
 
-def run(jobs: Sequence[Job], workers: int, scratch: Path) -> Generator[tuple[Job, Made], None, None]:
+def run(
+    jobs: Sequence[Job], workers: int, scratch: Path, shared_device: str | None
+) -> Generator[tuple[Job, Made], None, None]:
     """Yields the jobs as they end. Workers are used again, since each takes seconds to import torch."""
     waiting = deque(jobs)
     busy: dict[Any, Job] = {}
-    with Pool(_work, scratch, grace=0) as pool:
+    hosting = sharing.daemon(shared_device, scratch) if shared_device else contextlib.nullcontext()
+    with hosting as server, Pool(_work, scratch, server, grace=0) as pool:
         while waiting or busy:
             while waiting and len(busy) < workers:
                 pipe = next((pipe for pipe in pool.workers if pipe not in busy), None) or pool.hire()
@@ -34,9 +37,9 @@ def run(jobs: Sequence[Job], workers: int, scratch: Path) -> Generator[tuple[Job
                 yield busy.pop(pipe), made
 
 
-def _work(pipe: Connection, scratch: Path) -> None:
+def _work(pipe: Connection, scratch: Path, server: str | None) -> None:
     while True:
-        pipe.send(job.run(pipe.recv(), scratch))
+        pipe.send(job.run(pipe.recv(), scratch, server))
 
 
 def _cause_of_death(code: int) -> str:
