@@ -149,10 +149,10 @@ class ActorCriticLearner(DeepLearner):
         return findings
 
     def _improve_by_autograd(self, batch: Batch, turn: Turn) -> Findings:
-        features, codec, gain = self.policy.features, self.policy.codec, self.settings.action_gain
+        features, codec = self.policy.features, self.policy.codec
         observations, next_observations = features.tensor(batch.observations), features.tensor(batch.next_observations)
         controls, picks = codec.parts(torch.as_tensor(batch.actions))
-        values = self._critics.weights(observations, gain * controls)
+        values = self._critics.weights(observations, controls)
         estimates = codec.choices.chosen(values, picks)
 
         with torch.no_grad():
@@ -167,8 +167,8 @@ class ActorCriticLearner(DeepLearner):
                 batch,
                 turn,
                 self.array(estimates.mean(0)),
-                self.array(self._next_critics(next_observations, gain * next_controls) + bonus),
-                lambda: self.array(self._judges(next_observations, gain * next_controls) + bonus),
+                self.array(self._next_critics(next_observations, next_controls) + bonus),
+                lambda: self.array(self._judges(next_observations, next_controls) + bonus),
             )
         self._critics.minimise(
             self.td_loss(estimates, targets) + self.unsupported_loss(values, estimates, targets, batch, turn)
@@ -193,14 +193,11 @@ class ActorCriticLearner(DeepLearner):
             controls, log_densities = draw.controls, draw.log_densities()
         else:
             controls = means.tanh()
-            if settings.wary_actor:
-                controls = controls + (self._smoothed(controls) - controls).detach()
-        judged = self._climbed(self._judges(observations, settings.action_gain * controls))
+        judged = self._climbed(self._judges(observations, controls))
         values = codec.choices.best(legal(judged, None if batch.illegal is None else torch.as_tensor(batch.illegal)))
         leads = torch.as_tensor(self.revise_regrets(batch, self.array(values - stored_values)))
 
         loss = settings.imitation * losses.imitation(means, stored, leads) - values
-        loss = loss + settings.saturation_penalty * losses.saturation(means)
         if turn.is_held:
             pulls = cloning((stored_values - values).detach(), torch.as_tensor(self.hold), codec.size)
             loss = loss + losses.imitation(anchored, stored, pulls)

@@ -35,6 +35,7 @@ class HostLauncher:
         self.kernels, self.replay, self._source = kernels, Replay(shape, regrets), source
         self.sampler = self._sampler_type(self.replay, kernels, settings.batch_size, settings.n_step, settings.gamma)
         self.draws: Any = source
+        self._recency = settings.recency
 
     def bursting(self) -> AbstractContextManager[None]:
         """Surrounds calls of `run`. Only afterwards may the replay change, or their results be read."""
@@ -42,7 +43,8 @@ class HostLauncher:
 
     def run(self, learn: Learn, turn: Turn) -> Any:
         """`learn(batch, turn)`. It must change only arrays, and what it does may depend only on those and the turn."""
-        return learn(self.sampler.sample(self.draws, turn.share), turn)
+        # The order of a log's steps says nothing of their worth.
+        return learn(self.sampler.sample(self.draws, 1 if turn.is_held else self._recency, turn.share), turn)
 
 
 class EagerLauncher(HostLauncher):

@@ -10,7 +10,7 @@ from torch import Tensor
 from agentd.kernels import Kernels
 from agentd.kernels.arrays import take, unpack_bits
 from agentd.replay.storage import Replay
-from agentd.targets import Array
+from agentd.targets import Array, library
 
 
 class Batch(NamedTuple):
@@ -48,7 +48,7 @@ class Sampler:
         newest: int | None = None,
         stops: tuple[Array, Array] | None = None,
     ) -> None:
-        """Draws uniformly from all the rows. From only that many of the `newest`, it gives what really followed.
+        """Draws from all the rows. From only that many of the `newest`, it gives what really followed.
 
         `stops` takes the place of the regrets and their tolerance.
         """
@@ -66,13 +66,19 @@ class Sampler:
         """From now on, rewards are cut down to the size `fence`, then multiplied by `scale`."""
         self._units[...] = self._kernels.from_host(np.array([scale, fence]))
 
-    def sample(self, draws: Any, share: tuple[int, int] | None = None) -> Batch:
-        """With `share`, (k, n), it draws from the k-th of n parts of the replay. They overlap only at its ends."""
+    def sample(self, draws: Any, recency: int = 1, share: tuple[int, int] | None = None) -> Batch:
+        """Each row is the newest of `recency` uniform draws.
+
+        With `share`, (k, n), it is from the k-th of n parts of the replay. Those overlap only at its ends.
+        """
         replay, columns, (last, rewards, discounts) = self._replay, self._columns, self._ends
-        places, count = self._draw_places(draws)
-        rows = self._rows_at(places)
+        first, count = self._window()
+        places = draws.integers(count, size=recency * self._size)
+        if recency > 1:
+            places = library(places).amax(places.reshape(recency, -1), 0)
+        rows = (first + places) % replay.shape.capacity
         if share:
-            rows = self._rows_at((places + _dealt(rows, *share) - rows) % count)
+            rows = (first + (places + _dealt(rows, *share) - rows) % count) % replay.shape.capacity
         last[...] = rows
         self._follow()
         return Batch(
@@ -98,20 +104,11 @@ class Sampler:
     def _place_columns(self) -> dict[str, Array]:
         return self._replay.columns
 
-    def _window(self) -> tuple[int, int]:
-        """The place of the first row that may be drawn, and how many may."""
+    def _window(self) -> tuple[Array, Array]:
+        """The place of the oldest row that may be drawn, and how many may."""
         added, capacity = self._replay.added, self._replay.shape.capacity
         count = min(len(self._replay), self._newest or capacity)
-        return (added - count) % capacity if count < min(added, capacity) else 0, count
-
-    def _draw_places(self, draws: Any) -> tuple[Array, Array]:
-        """Places in the window, and its size."""
-        count = self._window()[1]
-        return draws.integers(count, size=self._size), count
-
-    def _rows_at(self, places: Array) -> Array:
-        first = self._window()[0]
-        return (first + places) % self._replay.shape.capacity if first else places
+        return (added - count) % capacity, count
 
 
 class DeviceSampler(Sampler):
@@ -135,19 +132,15 @@ class DeviceSampler(Sampler):
                 start += stretch.stop - stretch.start
             self._copied[name] = end
         replay.relinked_from = replay.added
-        first, count = self._window()
+        first, count = super()._window()
         self._count.fill_(count)
-        if replay.frames:
-            self._first.fill_(first)
+        self._first.fill_(first)
 
     def _place_columns(self) -> dict[str, Array]:
         return {name: self._kernels.zeros(column.shape, column.dtype) for name, column in self._replay.columns.items()}
 
-    def _draw_places(self, draws: Any) -> tuple[Array, Array]:
-        return draws.integers(self._count, size=self._size), self._count
-
-    def _rows_at(self, places: Array) -> Array:
-        return (self._first + places) % self._replay.shape.capacity if self._replay.frames else places
+    def _window(self) -> tuple[Array, Array]:
+        return self._first, self._count
 
 
 class DeviceDraws:

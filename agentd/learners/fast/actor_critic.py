@@ -6,7 +6,6 @@ from functools import cached_property
 from agentd.learners.anchors import cloning, freedom
 from agentd.learners.deep import DeepLearner
 from agentd.learners.fast.slopes import slopes
-from agentd.learners.losses import SATURATED
 from agentd.learners.optimisers import Optimiser
 from agentd.learners.temperature import Temperature
 from agentd.learners.turns import Findings, Turn
@@ -38,15 +37,14 @@ class FastActorCriticUpdate:
         self._judges_backward.d_output[...] = -1 / (learner.settings.batch_size * self._judges.weights.members)
 
     def __call__(self, batch: Batch, turn: Turn) -> Findings:
-        learner, gain = self._learner, self._learner.settings.action_gain
+        learner = self._learner
         features, library = learner.policy.features, learner.kernels.library
         features.write(self._next_actor.input, batch.next_observations)
         self._next_critics.input[...] = self._next_actor.input
-        next_controls = library.tanh(self._next_actor()[0, :, : self._size])
-        library.multiply(self._smoothed(next_controls), gain, out=self._next_critics.extra)
+        self._next_critics.extra[...] = self._smoothed(library.tanh(self._next_actor()[0, :, : self._size]))
 
         features.write(self._critics.input, batch.observations)
-        library.multiply(batch.actions, gain, out=self._critics.extra)
+        self._critics.extra[...] = batch.actions
         estimates = self._critics()[..., 0]
         mean = estimates.sum(0) / len(estimates)
         targets, findings = learner.td_targets(batch, turn, mean, self._next_critics(), self._next_online_values)
@@ -75,13 +73,11 @@ class FastActorCriticUpdate:
         actions = judged = learner.kernels.library.tanh(means)
         if self._temperature:
             judged = (draw := self._drawn(outputs)).controls
-        elif settings.wary_actor:
-            judged = self._smoothed(actions)
-        self._judges.extra[...] = settings.action_gain * judged
+        self._judges.extra[...] = judged
         regrets = self._judges()[..., 0].sum(0) / self._judges.weights.members - stored_values
         leads = learner.revise_regrets(batch, regrets)
         self._judges_backward()
-        climb = self._judges_backward.d_extra.sum(0) * settings.action_gain
+        climb = self._judges_backward.d_extra.sum(0)
         if self._temperature:
             climb, by_spreads = draw.slopes(climb, self._temperature.weight / rows)
             self._actor_backward.d_output[0, :, self._size :] = by_spreads
@@ -89,8 +85,7 @@ class FastActorCriticUpdate:
         else:
             climb *= 1 - actions * actions
         pull = (settings.imitation * leads)[:, None] * (actions - batch.actions)
-        restraint = 2 * settings.saturation_penalty * (means - means.clip(-SATURATED, SATURATED))
-        slope = climb + (pull + restraint) / rows
+        slope = climb + pull / rows
         if turn.is_held:
             cloned = cloning(-regrets, learner.hold, actions.shape[1])[:, None] * (actions - batch.actions)
             slope = freedom(learner.hold) * slope + cloned / rows

@@ -28,7 +28,7 @@ def sampling(replay, kernels, *arguments):
     if kernels is HOST:
         return partial(Sampler(replay, HOST, *arguments).sample, np.random.default_rng(0))
     sampler = DeviceSampler(replay, kernels, *arguments)
-    return lambda: sampler.catch_up() or sampler.sample(DeviceDraws(CPU))
+    return lambda **options: sampler.catch_up() or sampler.sample(DeviceDraws(CPU), **options)
 
 
 @on_each_side
@@ -111,3 +111,25 @@ def test_a_device_sampler_made_under_inference_mode_works_outside_it():
         sampler = DeviceSampler(replay, Kernels(CPU), 4, 1, 0.9)
     sampler.set_units(2, np.inf), sampler.catch_up()
     assert sampler.sample(DeviceDraws(CPU)).rewards.tolist() == [2] * 4
+
+
+def numbered_replay(steps, capacity):
+    replay = Replay(ReplayShape(capacity, Layout(SPACE).parts, controls=0, choices=3))
+    for number in range(steps):
+        seen = observe([number])
+        replay.add(Transitions(seen, np.zeros(1), np.float32([number]), seen, np.ones(1, bool), None, [Trail()]))
+    return replay
+
+
+@on_each_side
+def test_recency_favours_the_newest_rows_of_a_ring_that_has_wrapped(kernels):
+    drawn = sampling(numbered_replay(10, 4), kernels, 64_000, 1, 0.9)(recency=3).rewards
+    assert np.bincount(np.asarray(drawn, int))[6:] / 1000 == pytest.approx([1, 7, 19, 37], abs=0.5)
+
+
+@on_each_side
+def test_shares_cover_the_replay_and_follow_no_rhythm(kernels):
+    sample = sampling(numbered_replay(260, 200), kernels, 5_000, 1, 0.9)
+    first, second = (set(sample(share=(part, 2)).rewards.tolist()) for part in range(2))
+    assert first | second == set(range(60, 260)) and not first & second
+    assert 30 < sum(number % 2 for number in first) < 70
