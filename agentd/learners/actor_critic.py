@@ -48,12 +48,11 @@ class ActorCriticLearner(DeepLearner):
             self.kernels.bind("blend", slow.flat.view(-1), networks[name].flat.view(-1), settings.polyak)
             for name, slow in self.targets.items()
         ]
-        self._is_gaussian = settings.actor == "gaussian"
         self._actor_share = self.kernels.zeros((1,), np.float64)
         self._actor = self.add_optimiser("actor", networks["actor"], settings.actor_learning_rate, self._actor_share)
         self._critics = self.add_optimiser("critics", networks["critics"], settings.learning_rate)
         self._temperature: Temperature | None = None
-        if self._is_gaussian:
+        if settings.actor == "gaussian":
             logarithm = Weights.zeros(Template(gaussian.LogTemperature, 0), 1, device)
             tuner = self.add_optimiser("temperature", logarithm, settings.learning_rate, self._actor_share)
             self._temperature = Temperature(tuner, self.kernels, settings.temperature)
@@ -85,7 +84,7 @@ class ActorCriticLearner(DeepLearner):
             return Exploration(chance=1.0, is_blind=True)
         # The noise's deviation serves as the chance of a random choice.
         deviation = share * self.scheduled(settings.noise, settings.final_noise)
-        return Exploration(deviation, share if self._is_gaussian else deviation)
+        return Exploration(deviation, 1 if policy.sets_own_noise else deviation)
 
     def explore(self, policy: ActorCriticPolicy, observations: Observations, masks: np.ndarray | None) -> np.ndarray:
         exploration, codec, rows = self.exploration(policy), policy.codec, len(observations[0])
@@ -93,7 +92,7 @@ class ActorCriticLearner(DeepLearner):
             controls = self.exploring.uniform(-1, 1, (rows, codec.size))
         else:
             noise = self.exploring.normal(0, exploration.noise, (rows, codec.size))
-            controls = gaussian.explored(policy.run("actor", observations), noise, self._is_gaussian)
+            controls = gaussian.explored(policy.run("actor", observations), noise, policy.sets_own_noise)
         picks = policy.best_picks(observations, controls.clip(-1, 1), masks) if codec.is_mixed else None
         if picks is not None:
             wild = self.exploring.random(len(picks)) < exploration.chance
@@ -187,12 +186,9 @@ class ActorCriticLearner(DeepLearner):
         if turn.is_held:
             # Only a share of the usual gradient reaches the means. Cloning supplies the rest.
             means = means.detach().lerp(means, freedom(torch.as_tensor(self.hold)))
-            outputs = torch.cat([means, outputs[:, codec.size :]], 1)
-        if self._is_gaussian:
-            draw = self._drawn(outputs)
-            controls, log_densities = draw.controls, draw.log_densities()
-        else:
-            controls = means.tanh()
+        # Entropy would pull the actor away from a log whose actions lie at their bounds.
+        temperature = None if turn.is_held else self._temperature
+        controls = (draw := self._drawn(outputs)).controls if temperature else means.tanh()
         judged = self._climbed(self._judges(observations, controls))
         values = codec.choices.best(legal(judged, None if batch.illegal is None else torch.as_tensor(batch.illegal)))
         leads = torch.as_tensor(self.revise_regrets(batch, self.array(values - stored_values)))
@@ -201,9 +197,10 @@ class ActorCriticLearner(DeepLearner):
         if turn.is_held:
             pulls = cloning((stored_values - values).detach(), torch.as_tensor(self.hold), codec.size)
             loss = loss + losses.imitation(anchored, stored, pulls)
-        if self._temperature:
-            loss = loss + torch.as_tensor(self._temperature.weight) * log_densities
-            self._temperature.tune(self.array(log_densities))
+        if temperature:
+            log_densities = draw.log_densities()
+            loss = loss + torch.as_tensor(temperature.weight) * log_densities
+            temperature.tune(self.array(log_densities))
         self._actor.minimise(loss.mean())
 
     def _climbed(self, critics: Tensor) -> Tensor:

@@ -29,6 +29,11 @@ class ActorCriticPolicy(DeepPolicy):
         return self.codec.to_environment(controls, self.best_picks(observations, controls, masks))
 
     @property
+    def sets_own_noise(self) -> bool:
+        """A pretrained agent does not: no log says how far it is safe to stray."""
+        return self.settings.actor == "gaussian" and not self.anchor
+
+    @property
     def choices(self) -> Choices:
         return self.codec.choices
 

@@ -25,7 +25,7 @@ class Features:
     """
 
     _STANDARDISED_FENCE, _RAW_FENCE, _FIRST_FENCE = 10, 1000, 1e6
-    _EVENT_ZEROS = 0.25
+    _EVENT_ZEROS, _LOUD_EVENTS = 0.25, 6
     # As a share of the mean. Less is only the rounding of a constant.
     _LEAST_DEVIATION = 1e-6
 
@@ -93,11 +93,17 @@ class Features:
         self._count += size
         self._deviation[:] = np.maximum(np.sqrt(self._variance), self._LEAST_DEVIATION * abs(self._mean))
         if self._quiet_events:
-            event = np.sqrt((self._variance + self._mean**2) / np.maximum(1 - self._zero_share, 1 / self._count))
-            self._deviation[:] = np.maximum(
-                self._deviation, np.minimum(self._zero_share / self._EVENT_ZEROS, 1) * event
-            )
+            self._quieten_events()
         self.refresh()
+
+    def _quieten_events(self) -> None:
+        """An event counts in its own size. A crowd of them starts quieter still, and the weights can make up for it."""
+        rate, square = np.maximum(1 - self._zero_share, 1 / self._count), self._variance + self._mean**2
+        eventness = np.minimum(self._zero_share / self._EVENT_ZEROS, 1)
+        self._deviation[:] = np.maximum(self._deviation, eventness * np.sqrt(square / rate))
+        # Not flags, which always have one size: they often say what the task is.
+        in_crowd = eventness * (self._mean**2 < 0.99 * rate * square)
+        self._deviation /= 1 - in_crowd * (1 - self._LOUD_EVENTS / max(in_crowd.sum(), self._LOUD_EVENTS))
 
     def refresh(self) -> None:
         """Derives `transform` from the statistics: the low and high fences, the shift and the scale."""

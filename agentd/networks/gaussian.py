@@ -35,9 +35,11 @@ class Draw:
         return by_means, (by_means * self._shifts - by_log_densities) * (_HALF_SPAN * (1 - self._spreads**2))
 
 
-def explored(outputs: Array, noise: Array, is_gaussian: bool) -> Array:
-    """Controls to explore with. An actor that gives no deviations has the noise added after its tanh."""
-    return Draw(outputs, noise).controls if is_gaussian else library(outputs).tanh(outputs) + noise
+def explored(outputs: Array, noise: Array, sets_own_noise: bool) -> Array:
+    """Controls to explore with. Unless the actor scales the noise itself, that is added after its tanh."""
+    if sets_own_noise:
+        return Draw(outputs, noise).controls
+    return library(outputs).tanh(outputs[:, : noise.shape[1]]) + noise
 
 
 class LogTemperature(nn.Module):

@@ -92,6 +92,18 @@ def test_it_keeps_to_the_choices_of_a_log(host, create, name, algorithm):
         assert [stream.start(0, mask=mask) for mask in (None, [1, 0, 1, 1], [0, 0, 0, 1])] == [1, 2, 3]
 
 
+def test_once_pretrained_it_explores_with_a_small_fixed_noise(create):
+    agent = create("adaaddpg", LINE, spaces.Box(-1, 1, (1,)), noise=0.03)
+
+    def deviation():
+        with agent.stream(local=True, learn=True) as stream:
+            return np.std([stream.start([0.0]) for _ in range(200)])
+
+    assert deviation() > 0.4
+    agent.pretrain([Episode([[0.0], [0.0]], [[0.0]], [1.0], True)] * 40, 20)
+    assert deviation() == pytest.approx(0.01, rel=0.25)
+
+
 def test_the_next_episode_follows_a_publication_or_a_rollback(host, create):
     agent = create("td3", LINE, PUSH)
     feed(agent, 3)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from agentd.interop.onnx.tracing import Port, Skeleton, export
 from agentd.interop.sb3.policies import StateValuePolicy
+from agentd.learners.actor_critic_policy import ActorCriticPolicy
 from agentd.learners.anchors import supported
 from agentd.learners.base import Exploration, Policy
 from agentd.learners.deep_policy import DeepPolicy, averaged
@@ -36,13 +37,14 @@ class LocalModels:
 
     def __init__(self, observations: Layout, actions: ActionLayout) -> None:
         self._observations, self._actions = observations, actions
-        self._skeletons: dict[tuple[str, ...], Skeleton] = {}
+        self._skeletons: dict[tuple[object, ...], Skeleton] = {}
 
     @torch.inference_mode(False)
     def make(self, policy: Policy, exploration: Exploration | None) -> bytes:
         kind: Any = _Table if isinstance(policy, TablePolicy) else _Networks
         numbers = kind.numbers(policy, exploration)
-        if (form := tuple(numbers)) not in self._skeletons:
+        form = isinstance(policy, ActorCriticPolicy) and policy.sets_own_noise, *numbers
+        if form not in self._skeletons:
             module = kind(policy, self._observations, self._actions, exploration, is_local=True)
             self._skeletons[form] = Skeleton(module, *module.ports([]))
         return self._skeletons[form].filled(numbers)
@@ -249,7 +251,7 @@ class _Networks(_Acting):
         _, deviation, is_blind = self.exploration.unbind()
         # Box and Muller's normal draws, so that a client needs only uniform ones.
         normal = (-2 * (1 - draws["radii"]).log()).sqrt() * (2 * math.pi * draws["angles"]).cos()
-        controls = gaussian.explored(outputs, deviation * normal, self._policy.settings.actor == "gaussian")
+        controls = gaussian.explored(outputs, deviation * normal, self._policy.sets_own_noise)
         return torch.where(is_blind > 0, 2 * draws["radii"] - 1, controls.clamp(-1, 1))
 
     def _run(self, name: str, features: Tensor, extra: Tensor | None = None) -> Tensor:

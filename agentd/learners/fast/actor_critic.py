@@ -70,25 +70,23 @@ class FastActorCriticUpdate:
         self._actor.input[...] = self._judges.input[...] = features
         outputs = self._actor()[0]
         means, rows = outputs[:, : self._size], len(outputs)
-        actions = judged = learner.kernels.library.tanh(means)
-        if self._temperature:
-            judged = (draw := self._drawn(outputs)).controls
-        self._judges.extra[...] = judged
+        actions, temperature = learner.kernels.library.tanh(means), None if turn.is_held else self._temperature
+        self._judges.extra[...] = (draw := self._drawn(outputs)).controls if temperature else actions
         regrets = self._judges()[..., 0].sum(0) / self._judges.weights.members - stored_values
         leads = learner.revise_regrets(batch, regrets)
         self._judges_backward()
         climb = self._judges_backward.d_extra.sum(0)
-        if self._temperature:
-            climb, by_spreads = draw.slopes(climb, self._temperature.weight / rows)
-            self._actor_backward.d_output[0, :, self._size :] = by_spreads
-            self._temperature.tune(draw.log_densities())
+        if temperature:
+            climb, by_spreads = draw.slopes(climb, temperature.weight / rows)
+            temperature.tune(draw.log_densities())
         else:
-            climb *= 1 - actions * actions
+            climb, by_spreads = climb * (1 - actions * actions), 0
         pull = (settings.imitation * leads)[:, None] * (actions - batch.actions)
         slope = climb + pull / rows
         if turn.is_held:
             cloned = cloning(-regrets, learner.hold, actions.shape[1])[:, None] * (actions - batch.actions)
             slope = freedom(learner.hold) * slope + cloned / rows
         self._actor_backward.d_output[0, :, : self._size] = slope
+        self._actor_backward.d_output[0, :, self._size :] = by_spreads
         self._actor_backward()
         self._actor_optimiser.step()

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 import agentd
 from agentd.algorithms.blueprints import resolve
-from agentd.kernels import Kernels
+from agentd.kernels import HOST, Kernels
 from agentd.kernels.vectors import HAS_FIXED_POINT
 from agentd.networks.encoding import Encoding
 from agentd.networks.features import Features
@@ -267,3 +267,13 @@ def test_features_of_tensors_match_those_of_arrays(space):
     features.write(on_host, observations)
     features.clone().write(on_device, list(map(kernels.from_host, observations)))
     assert on_host.any() and on_device.numpy() == pytest.approx(on_host, abs=1e-6)
+
+
+@pytest.mark.parametrize(("events", "are_flags", "quieter"), [(6, False, 1), (24, False, 4), (24, True, 1)])
+def test_a_crowd_of_events_starts_quieter_unless_they_are_flags(events, are_flags, quieter):
+    random, space = np.random.default_rng(0), spaces.Box(-9, 9, (1 + events,))
+    seen = random.normal(size=(4000, 1 + events))
+    seen[:, 1:] = (1 if are_flags else seen[:, 1:]) * (random.random((4000, events)) < 0.3)
+    features = Features(Encoding(space, "last"), True, True, HOST)
+    features.learn([seen])
+    assert features.named()["features.deviation"] == pytest.approx([1] + [quieter] * events, rel=0.1)
