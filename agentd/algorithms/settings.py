@@ -172,6 +172,6 @@ class ActorCriticSettings(DeepSettings):
     target_noise_clip: float = Field(0.5, ge=0)
     """Bound of that noise."""
     noise: float = Field(ge=0)
-    """First deviation of the exploration noise."""
+    """First deviation of the exploration noise, unless a Gaussian actor sets its own."""
     final_noise: float = Field(ge=0)
     """Its deviation at `schedule_steps`."""

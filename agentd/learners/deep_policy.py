@@ -30,7 +30,7 @@ _PASS_FLOATS, _MOST_PASS_FLOATS = 2**19, 2**22
 _CACHED_PASSES, _CACHED_FLOATS = 4, 2**23
 _DEVICE_PASS_FLOATS = 2**25
 # The host does this many multiplications in the time that a GPU takes to start and end a pass.
-_HOST_MULTIPLICATIONS = 8_000_000
+_HOST_MULTIPLICATIONS = 24_000_000
 
 
 def averaged(members: Array) -> Array:

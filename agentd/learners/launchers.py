@@ -104,13 +104,16 @@ class GraphLauncher(EagerLauncher):
         graph = torch.cuda.CUDAGraph()
         graph.register_generator_state(self.draws.generator)
         # Torch deals streams from a pool for each priority, so no learner's work can land in this one.
-        with _capturing, torch.cuda.stream(torch.cuda.Stream(self._stream.device, priority=-1)):
+        with _capturing, torch.cuda.stream(stream := torch.cuda.Stream(self._stream.device, priority=-1)):
+            # A capture begins by resetting the generator's offset, which replays of the other graphs read.
+            stream.wait_stream(self._stream)
             # Relaxed, or other threads' use of the GPU would spoil it.
             graph.capture_begin(self._memory, capture_error_mode="relaxed")
             try:
                 return graph, super().run(learn, turn)
             finally:
                 graph.capture_end()
+                self._stream.wait_stream(stream)
 
 
 def launcher_for(
