@@ -52,7 +52,7 @@ _TUNED = {"layer_norm": True, "norm_by_position": True, "normalise_observations"
 _TUNED_SMALL_DQN = {"hidden": (128, 128), "batch_size": 128, "replay_size": 200_000}
 _TUNED_DQN = {
     "vector": {
-        **_TUNED_SMALL_DQN, "learning_rate": 1e-3, "n_step": 10, "target_period": 250, "learning_starts": 1_000,
+        **_TUNED_SMALL_DQN, "n_step": 10, "target_period": 250, "learning_starts": 1_000,
         "weight_decay": 0.1, "schedule_steps": 100_000,
     },
     "grid": {
@@ -89,6 +89,8 @@ def for_dqn(recipe: str, observations: Space, actions: Space, given: Mapping[str
         "exploration_steps": max(1, steps // 10, min(steps // 3, 50_000)),
     }
     values |= {"updates_per_step": _updates_per_step(encoding.kind, steps)}
+    if encoding.kind == "vector":
+        values |= {"learning_rate": round(min(max(300 / steps, 3e-4), 1e-3), 5)}
     # A value reaches only `n_step` further ahead with each copy, so even a short run needs about a hundred.
     updates = steps * given.get("updates_per_step", values["updates_per_step"])
     values |= {"target_period": min(values["target_period"], max(10, round(updates / 100)))}
