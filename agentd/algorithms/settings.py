@@ -152,13 +152,17 @@ class ActorCriticSettings(DeepSettings):
     temperature: float = Field(0.01, gt=0, le=1e9)
     """A Gaussian actor's first weight on its entropy, against scaled rewards. It is then tuned."""
     target_entropy: float = Field(-1.0, ge=-5, le=0.69)
-    """The entropy, for each control, that the temperature is tuned to keep at first."""
-    final_target_entropy: float = Field(-1.0, ge=-5, le=0.69)
-    """That entropy at `schedule_steps`."""
+    """The entropy, for each control, that the temperature is tuned to keep."""
     actor_learning_rate: float = Field(3e-4, gt=0)
     """First learning rate of the actor."""
+    saturation_penalty: float = Field(0.0, ge=0, le=1e9)
+    """Weight in the actor's loss of how far its outputs reach into the flat ends of tanh, where they would stick."""
+    wary_actor: bool = False
+    """The actor climbs its critics with the targets' smoothing noise added, so it keeps clear of cliffs."""
     imitation: float = Field(0.0, ge=0, le=1e3)
     """How strongly the actor is drawn to stored actions that the critics prefer to its own."""
+    action_gain: float = Field(1.0, ge=1e-3, le=1e3)
+    """Factor on actions where they enter the critics, so that many observations do not drown them."""
     polyak: float = Field(0.005, gt=0, le=1)
     """How far the target networks move at each actor update."""
     policy_delay: Whole = Field(2, ge=1, le=1000)

@@ -55,7 +55,8 @@ class ActorCriticLearner(DeepLearner):
         if settings.actor == "gaussian":
             logarithm = Weights.zeros(Template(gaussian.LogTemperature, 0), 1, device)
             tuner = self.add_optimiser("temperature", logarithm, settings.learning_rate, self._actor_share)
-            self._temperature = Temperature(tuner, self.kernels, settings.temperature)
+            entropy = settings.target_entropy * self.policy.codec.size
+            self._temperature = Temperature(tuner, self.kernels, settings.temperature, entropy)
         self._improve: Callable[[Batch, Turn], Findings] = self._improve_by_autograd
         if self.is_fast:
             self._improve = FastActorCriticUpdate(
@@ -128,9 +129,6 @@ class ActorCriticLearner(DeepLearner):
         # Smoothing must not reach past the actions that have been tried.
         share = _GENTLE_NOISE * (1 - self.policy.hold) if self.policy.anchor else 1
         self._target_noise[...] = share * self.scheduled(self.settings.target_noise, self.settings.final_target_noise)
-        if self._temperature:
-            entropy = self.scheduled(self.settings.target_entropy, self.settings.final_target_entropy)
-            self._temperature.goal[...] = entropy * self.policy.codec.size
 
     def arrays(self) -> Arrays:
         temperature = self._temperature.optimiser.weights.named("temperature") if self._temperature else {}
@@ -148,10 +146,10 @@ class ActorCriticLearner(DeepLearner):
         return findings
 
     def _improve_by_autograd(self, batch: Batch, turn: Turn) -> Findings:
-        features, codec = self.policy.features, self.policy.codec
+        features, codec, gain = self.policy.features, self.policy.codec, self.settings.action_gain
         observations, next_observations = features.tensor(batch.observations), features.tensor(batch.next_observations)
         controls, picks = codec.parts(torch.as_tensor(batch.actions))
-        values = self._critics.weights(observations, controls)
+        values = self._critics.weights(observations, gain * controls)
         estimates = codec.choices.chosen(values, picks)
 
         with torch.no_grad():
@@ -166,8 +164,8 @@ class ActorCriticLearner(DeepLearner):
                 batch,
                 turn,
                 self.array(estimates.mean(0)),
-                self.array(self._next_critics(next_observations, next_controls) + bonus),
-                lambda: self.array(self._judges(next_observations, next_controls) + bonus),
+                self.array(self._next_critics(next_observations, gain * next_controls) + bonus),
+                lambda: self.array(self._judges(next_observations, gain * next_controls) + bonus),
             )
         self._critics.minimise(
             self.td_loss(estimates, targets) + self.unsupported_loss(values, estimates, targets, batch, turn)
@@ -189,11 +187,14 @@ class ActorCriticLearner(DeepLearner):
         # Entropy would pull the actor away from a log whose actions lie at their bounds.
         temperature = None if turn.is_held else self._temperature
         controls = (draw := self._drawn(outputs)).controls if temperature else means.tanh()
-        judged = self._climbed(self._judges(observations, controls))
+        if settings.wary_actor and not temperature:
+            controls = controls + (self._smoothed(controls) - controls).detach()
+        judged = self._climbed(self._judges(observations, settings.action_gain * controls))
         values = codec.choices.best(legal(judged, None if batch.illegal is None else torch.as_tensor(batch.illegal)))
         leads = torch.as_tensor(self.revise_regrets(batch, self.array(values - stored_values)))
 
         loss = settings.imitation * losses.imitation(means, stored, leads) - values
+        loss = loss + settings.saturation_penalty * losses.saturation(means)
         if turn.is_held:
             pulls = cloning((stored_values - values).detach(), torch.as_tensor(self.hold), codec.size)
             loss = loss + losses.imitation(anchored, stored, pulls)

@@ -46,7 +46,7 @@ class ActorCriticPolicy(DeepPolicy):
     ) -> np.ndarray | None:
         if not self.codec.is_mixed:
             return None
-        values = self.run("critics", observations, controls)
+        values = self.run("critics", observations, self.settings.action_gain * controls)
         return self.codec.choices.greedy(values, self.allowed(observations, masks))
 
     def values(self, observations: Observations, actions: np.ndarray) -> np.ndarray:
@@ -55,7 +55,7 @@ class ActorCriticPolicy(DeepPolicy):
     def appraise(self, observations: Observations, actions: np.ndarray, masks: np.ndarray | None) -> Appraisal:
         """The gap is that of the online critics, which the target critics trail."""
         controls, picks = self.codec.parts(self.codec.from_environment(actions))
-        outputs = self.run_each(self.networks["critics"], observations, controls)
+        outputs = self.run_each(self.networks["critics"], observations, self.settings.action_gain * controls)
         critics = self.codec.choices.chosen(outputs, picks) if self.codec.is_mixed else outputs[..., 0]
         mean, scale = averaged(critics), self.reward_scale
         gaps = (mean - critics.min(0)) / scale if self.alternates else None

@@ -6,6 +6,7 @@ from torch import Tensor
 from torch.nn import functional
 
 LARGEST_ERROR = 1e9  # keeps squared gradients finite in float32
+SATURATED = 1.5  # where tanh passes 0.9
 
 
 def squared(estimates: Tensor, targets: Tensor) -> Tensor:
@@ -25,3 +26,7 @@ def imitation(outputs: Tensor, stored: Tensor, leads: Tensor) -> Tensor:
     The slope is that action's lead times its distance, however flat tanh has become.
     """
     return leads * ((outputs.tanh() - stored).detach() * outputs).sum(1)
+
+
+def saturation(outputs: Tensor) -> Tensor:
+    return (outputs.abs() - SATURATED).relu().square().sum(1)

@@ -2,16 +2,14 @@
 
 import math
 
-import numpy as np
-
 from agentd.kernels import Kernels
 from agentd.learners.optimisers import Optimiser
 from agentd.targets import Array, library
 
 
 class Temperature:
-    def __init__(self, logarithm: Optimiser, kernels: Kernels, first: float) -> None:
-        self.optimiser, self.goal = logarithm, kernels.zeros((1,), np.float32)
+    def __init__(self, logarithm: Optimiser, kernels: Kernels, first: float, goal: float) -> None:
+        self.optimiser, self._goal = logarithm, goal
         self._logarithm, self._slope = (
             kernels.view(part.flat[0, :1]) for part in (logarithm.weights, logarithm.gradient)
         )
@@ -22,5 +20,5 @@ class Temperature:
         return library(self._logarithm).exp(self._logarithm)
 
     def tune(self, log_densities: Array) -> None:
-        self._slope[...] = -log_densities.mean() - self.goal
+        self._slope[...] = -log_densities.mean() - self._goal
         self.optimiser.step()

@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from safetensors import SafetensorError
 from torch import Tensor
 
-from agentd.learners.base import Arrays, Saved
+from agentd.learners.base import Arrays
 from agentd.store import migrations
 from agentd_client import messages
 from agentd_client.errors import Diverged, InvalidInput
@@ -154,11 +154,8 @@ def read_export(file: bytes) -> tuple[AgentSpec, Checkpoint]:
         if checksum(arrays, header.spec) != header.crc32:
             raise ValueError("its checksum does not match")
         spec = spec_from_json(header.spec, header.format)
-        policy: Saved = arrays
-        stats = header.stats
-        if header.format == 1:
-            policy = migrations.policy(arrays, spec, header.spec["settings"], stats.steps)
-            stats = migrations.stats(stats)
+        policy = migrations.policy(arrays, spec, header.stats.steps) if header.format == 1 else arrays
+        stats = migrations.stats(header.stats) if header.format == 1 else header.stats
         return spec, Checkpoint(to_numpy(policy), replace(stats, lag=0))
     except (SafetensorError, LookupError, TypeError, ValueError, Diverged) as error:
         raise InvalidInput(f"this is not a whole file from `agentd export` ({error!s:.200})") from None

@@ -91,18 +91,15 @@ class StoreReader:
     def policy(self, catalogue: Catalogue, number: int) -> Iterator[Saved]:
         version = catalogue.versions[number]
         with files.open_arrays(self.verify(catalogue, number, POLICY)) as saved:
-            written = catalogue.definition.spec["settings"]
-            yield (
-                migrations.policy(saved, catalogue.spec, written, version.stats.steps) if version.format == 1 else saved
-            )
+            yield migrations.policy(saved, catalogue.spec, version.stats.steps) if version.format == 1 else saved
 
     @contextmanager
     def learner(self, catalogue: Catalogue, number: int) -> Iterator[tuple[Saved, dict[str, Any]]]:
         """What `Learner.restore` takes."""
         version = catalogue.versions[number]
         with files.open_arrays(self.verify(catalogue, number, LEARNER)) as saved:
-            state, written = (saved, version.learner or {}), catalogue.definition.spec["settings"]
-            yield migrations.learner(*state, catalogue.spec, written) if version.format == 1 else state
+            state = saved, version.learner or {}
+            yield migrations.learner(*state, catalogue.spec) if version.format == 1 else state
 
     def has_learner(self, catalogue: Catalogue, number: int) -> bool:
         """Only the newest version does, unless newer ones were removed."""

@@ -93,7 +93,7 @@ def test_it_keeps_to_the_choices_of_a_log(host, create, name, algorithm):
 
 
 def test_once_pretrained_it_explores_with_a_small_fixed_noise(create):
-    agent = create("adaaddpg", LINE, spaces.Box(-1, 1, (1,)), noise=0.03)
+    agent = create("adaaddpg", LINE, spaces.Box(-1, 1, (1,)), actor="gaussian", noise=0.03)
 
     def deviation():
         with agent.stream(local=True, learn=True) as stream:

@@ -65,9 +65,10 @@ _TUNED_DQN = {
     },
 }
 _TUNED_ACTOR_CRITIC = {
-    "hidden": (256, 256), "actor": "gaussian", "quiet_events": True, "n_step": 5, "weight_decay": 0.02,
-    "final_rate_fraction": 0.1, "batch_size": 128, "replay_size": 1_000_000, "polyak": 0.01, "target_noise": 0.15,
-    "recency": 3, "imitation": 4, "target_actor": False, "schedule_steps": 300_000,
+    "hidden": (256, 256), "quiet_events": True, "n_step": 5, "weight_decay": 0.05,
+    "final_rate_fraction": 0.1, "saturation_penalty": 0.003,
+    "batch_size": 128, "replay_size": 1_000_000, "polyak": 0.01,
+    "imitation": 4, "wary_actor": True, "target_actor": False, "schedule_steps": 300_000,
 }
 # A short run updates more often: (the updates to aim for, the fewest a step, the most a step).
 _TUNED_UPDATES = {
@@ -109,9 +110,11 @@ def for_actor_critic(recipe: str, observations: Space, actions: Space, given: Ma
         # A long run can afford lower rates, under which a gait breaks less often.
         rate = round(min(max(1e-3 * math.sqrt(100_000 / steps), 4e-4), 1e-3), 5)
         values |= {"learning_rate": rate, "actor_learning_rate": round(0.3 * rate, 6)}
+        # With very few observations, the action would drown them instead.
+        values |= {"action_gain": min(3, encoding.size)}
         # The noises' length, over all controls together, is about the same in any task.
         noise = round(min(max(0.5 / math.sqrt(ActionLayout(actions).is_control.sum()), 0.1), 0.3), 2)
-        values |= {"noise": noise, "final_noise": noise / 2}
+        values |= {"target_noise": noise, "noise": noise, "final_noise": noise / 2}
     first = given.get("target_noise", values["target_noise"])
     values |= {"final_target_noise": first / 10 if recipe == "tuned" else first}
     if encoding.kind == "image":

@@ -240,7 +240,8 @@ class _Networks(_Acting):
         if isinstance(policy, StateValuePolicy):
             scores = reported = self._run("actor", features)
         else:
-            scores = self._run(policy.estimator, features, controls)
+            extra = None if controls is None else policy.settings.action_gain * controls
+            scores = self._run(policy.estimator, features, extra)
             reported = scores / policy.reward_scale
             if "behaviour" in policy.networks:
                 illegal = ~supported(policy.choices, self._run("behaviour", features), illegal, self.hold)

@@ -28,6 +28,8 @@ Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=65536)], ...], Field(max_
 class ImportedSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    action_gain: ClassVar[float] = 1
+
     gamma: float = Field(ge=0, le=1)
     activation: Activation
     """A function of torch.nn.functional, with its default arguments."""

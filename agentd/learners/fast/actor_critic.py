@@ -6,6 +6,7 @@ from functools import cached_property
 from agentd.learners.anchors import cloning, freedom
 from agentd.learners.deep import DeepLearner
 from agentd.learners.fast.slopes import slopes
+from agentd.learners.losses import SATURATED
 from agentd.learners.optimisers import Optimiser
 from agentd.learners.temperature import Temperature
 from agentd.learners.turns import Findings, Turn
@@ -37,14 +38,15 @@ class FastActorCriticUpdate:
         self._judges_backward.d_output[...] = -1 / (learner.settings.batch_size * self._judges.weights.members)
 
     def __call__(self, batch: Batch, turn: Turn) -> Findings:
-        learner = self._learner
+        learner, gain = self._learner, self._learner.settings.action_gain
         features, library = learner.policy.features, learner.kernels.library
         features.write(self._next_actor.input, batch.next_observations)
         self._next_critics.input[...] = self._next_actor.input
-        self._next_critics.extra[...] = self._smoothed(library.tanh(self._next_actor()[0, :, : self._size]))
+        next_controls = library.tanh(self._next_actor()[0, :, : self._size])
+        library.multiply(self._smoothed(next_controls), gain, out=self._next_critics.extra)
 
         features.write(self._critics.input, batch.observations)
-        self._critics.extra[...] = batch.actions
+        library.multiply(batch.actions, gain, out=self._critics.extra)
         estimates = self._critics()[..., 0]
         mean = estimates.sum(0) / len(estimates)
         targets, findings = learner.td_targets(batch, turn, mean, self._next_critics(), self._next_online_values)
@@ -71,18 +73,23 @@ class FastActorCriticUpdate:
         outputs = self._actor()[0]
         means, rows = outputs[:, : self._size], len(outputs)
         actions, temperature = learner.kernels.library.tanh(means), None if turn.is_held else self._temperature
-        self._judges.extra[...] = (draw := self._drawn(outputs)).controls if temperature else actions
+        if temperature:
+            judged = (draw := self._drawn(outputs)).controls
+        else:
+            judged = self._smoothed(actions) if settings.wary_actor else actions
+        self._judges.extra[...] = settings.action_gain * judged
         regrets = self._judges()[..., 0].sum(0) / self._judges.weights.members - stored_values
         leads = learner.revise_regrets(batch, regrets)
         self._judges_backward()
-        climb = self._judges_backward.d_extra.sum(0)
+        climb = self._judges_backward.d_extra.sum(0) * settings.action_gain
         if temperature:
             climb, by_spreads = draw.slopes(climb, temperature.weight / rows)
             temperature.tune(draw.log_densities())
         else:
             climb, by_spreads = climb * (1 - actions * actions), 0
         pull = (settings.imitation * leads)[:, None] * (actions - batch.actions)
-        slope = climb + pull / rows
+        restraint = 2 * settings.saturation_penalty * (means - means.clip(-SATURATED, SATURATED))
+        slope = climb + (pull + restraint) / rows
         if turn.is_held:
             cloned = cloning(-regrets, learner.hold, actions.shape[1])[:, None] * (actions - batch.actions)
             slope = freedom(learner.hold) * slope + cloned / rows

@@ -19,18 +19,13 @@ def stats(old: Stats) -> Stats:
     return old if old.updates else replace(old, recent_return=None)
 
 
-def policy(arrays: Saved, new: AgentSpec, old_settings: dict[str, Any], steps: int) -> Saved:
+def policy(arrays: Saved, new: AgentSpec, steps: int) -> Saved:
     if new.algorithm.startswith("sb3-"):
         return arrays
-    if _is_deep(new):
-        return deep.policy(deep.without_action_gain(arrays, new, old_settings), new)
-    return tabular.policy(dict(arrays), new.settings, steps)
+    return deep.policy(arrays, new) if _is_deep(new) else tabular.policy(dict(arrays), new.settings, steps)
 
 
-def learner(
-    arrays: Saved, values: dict[str, Any], new: AgentSpec, old_settings: dict[str, Any]
-) -> tuple[Saved, dict[str, Any]]:
-    arrays = deep.without_action_gain(arrays, new, old_settings)
+def learner(arrays: Saved, values: dict[str, Any], new: AgentSpec) -> tuple[Saved, dict[str, Any]]:
     return (deep if _is_deep(new) else tabular).learner(dict(arrays), dict(values), new.settings)
 
 

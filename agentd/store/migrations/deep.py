@@ -10,12 +10,12 @@ from agentd.learners.base import Saved
 from agentd.learners.diagnostics import widen_value_bound
 from agentd.networks.encoding import Encoding
 from agentd.replay.rewards import Rewards
-from agentd_client.layout import ActionLayout, Layout
+from agentd_client.layout import Layout
 from agentd_client.records import AgentSpec
 
 # What an agent had if its file does not say.
 _UNSTATED = {"norm_by_position": False, "quiet_events": False, "stacked_frames": False, "precision": "mixed"}
-_GONE = "priority_exponent", "saturation_penalty", "action_gain"
+_UNSTATED_FOR_CONTROLS = {"saturation_penalty": 0, "action_gain": 1}
 
 
 def channels(old: AgentSpec) -> str:
@@ -30,32 +30,17 @@ def _recipes_scale(settings: dict[str, Any]) -> float:
 
 
 def settings(old: AgentSpec) -> dict[str, Any]:
-    new: dict[str, Any] = _UNSTATED | {name: value for name, value in old.settings.items() if name not in _GONE}
+    new: dict[str, Any] = _UNSTATED | (_UNSTATED_FOR_CONTROLS if "polyak" in old.settings else {}) | old.settings
     new |= {"channels": channels(old), "initial_weights": "uniform", "encoder": "flat"}
+    new.pop("priority_exponent", None)
     # A scale that the user chose stays.
     if old.recipe == "tuned" and new["reward_scale"] == _recipes_scale(new):
         new["reward_scale"] = 0
     if "polyak" in new:
         is_tuned = old.recipe == "tuned"
-        new |= {"imitation": 4 if is_tuned else 0, "actor": "deterministic"}
+        new |= {"imitation": 4 if is_tuned else 0, "wary_actor": is_tuned}
         new["final_target_noise"] = new["target_noise"] / (10 if is_tuned else 1)
     return new
-
-
-def without_action_gain(arrays: Saved, new: AgentSpec, old_settings: dict[str, Any]) -> Saved:
-    """Actions were multiplied by a gain where they entered the critics. The weights on them now carry it."""
-    if (gain := old_settings.get("action_gain", 1)) == 1:
-        return arrays
-    encoding = Encoding(new.observation_space, new.settings["channels"], flat=True)
-    layer = f"{len(encoding.segments[0].convolutions) if encoding.frames else 0}.weight"
-    # A weight's gradient shrinks as the weight grows, and the optimiser's moments are of that gradient.
-    powers = {"critics": 1, "target.critics": 1, "optimiser.critics.mean": -1, "optimiser.critics.square": -2}
-    folded = dict(arrays)
-    for prefix, power in powers.items():
-        if (name := f"{prefix}.{layer}") in arrays:
-            folded[name] = weights = np.array(arrays[name][...])
-            weights[:, -ActionLayout(new.action_space).is_control.sum() :] *= float(gain) ** power
-    return folded
 
 
 def policy(arrays: Saved, new: AgentSpec) -> Saved:

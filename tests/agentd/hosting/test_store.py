@@ -48,29 +48,6 @@ def test_every_released_format_opens_whole(released, tmp_path):
             assert 0 < abs(np.subtract(fingerprint(host.agent(f"{name}@latest")), before)).max() < 1
 
 
-@pytest.mark.parametrize(("name", "layer"), [("vector", 0), ("grid", 1)])
-def test_the_action_gain_of_format_1_moves_into_the_weights(tmp_path, name, layer):
-    released = FIXTURES / "format-1-gain"
-    shutil.copytree(released / "store", tmp_path / "store")
-    expected = json.loads((released / "expected.json").read_text())[name]
-    with agentd.embedded(tmp_path / "store", device="cpu") as host:
-        agent = host.agent(name)
-        shape, actions = agent.observation_space.shape, np.linspace(-1, 1, 8).reshape(4, 2)
-        observations = np.linspace(-2, 2, 4 * np.prod(shape)).reshape(4, *shape)
-        old = load_file(max((released / "store" / "agents" / name).glob("*/learner.safetensors")))
-        new = saved_arrays(tmp_path / "store", agent)
-        for each in (agent, host.import_("copy", (released / f"{name}.safetensors").read_bytes())):
-            assert each.values(observations, actions) == pytest.approx(expected, abs=1e-4)
-    for part, factor in {
-        "target.critics": 3,
-        "optimiser.critics.mean": 1 / 3,
-        "optimiser.critics.square": 1 / 9,
-    }.items():
-        before, after = old[f"{part}.{layer}.weight"], new[f"{part}.{layer}.weight"]
-        assert np.array_equal(after[:, :-2], before[:, :-2])
-        assert after[:, -2:] == pytest.approx(factor * before[:, -2:], rel=1e-6)
-
-
 @pytest.mark.parametrize("name", ["adaadqn", "adaaddpg"])
 def test_an_agent_of_format_1_learns_on_in_any_units(tmp_path, name):
     shutil.copytree(FIXTURES / "format-1" / "store", tmp_path / "store")

@@ -107,7 +107,7 @@ def next_batch(learner):
         learner.launcher.sampler.catch_up()
         source, random = random, DeviceDraws(learner.kernels.device)
         random.seed_from(source)
-    batch = learner.launcher.sampler.sample(random, learner.settings.recency)
+    batch = learner.launcher.sampler.sample(random)
     scale = 255 if learner.policy.features.encoding.is_pixels else 1
     now, then = (on_cpu(o[0]).flatten(1).float() / scale for o in (batch.observations, batch.next_observations))
     return now, on_cpu(batch.actions), on_cpu(batch.rewards), on_cpu(batch.discounts), then, random
@@ -124,13 +124,15 @@ def choose(algorithm, high, low, estimate, update, settings, random):
 
 @pytest.mark.parametrize(("precision", "least_gap", "most_gap"), [("float32", 0, 1e-4), ("mixed", 1e-4, 0.06)])
 @pytest.mark.parametrize("recipe", ["tuned", "paper"])
-@pytest.mark.parametrize("algorithm", ["adaadqn", "ebql-dqn", "adaaddpg", "td3"])
+@pytest.mark.parametrize("algorithm", ["adaadqn", "ebql-dqn", "adaaddpg", "td3", "adaaddpg gaussian"])
 def test_whole_compiled_updates_move_the_weights_as_autograd_does(
     tmp_path, algorithm, recipe, precision, least_gap, most_gap
 ):
     """With layers wide enough for 16-bit products, which differ most where rounding moves a unit across its bend."""
     settings = {"hidden": [128, 128], "batch_size": 64, "learning_starts": 30, "updates_per_step": 1, "n_step": 1}
     settings |= {"optimiser": "adam", "optimiser_epsilon": 1e-2, "precision": precision, "reward_scale": 1}
+    algorithm, *actor = algorithm.split()
+    settings |= {"actor": actor[0], "temperature": 0.3} if actor else {}
     moves = []
     with agentd.embedded(tmp_path, device="cpu") as host:
         for accelerate in (True, False):
@@ -207,34 +209,31 @@ def test_dqn_update(make_learner, algorithm, recipe, observations):
 )
 def test_actor_critic_update(make_learner, algorithm, recipe, observations):
     learner = make_learner(algorithm, recipe, observations, spaces.Box(-1, 1, (2,)), polyak=0.2)
-    settings, networks = learner.settings, learner.policy.networks
+    settings, networks, gain = learner.settings, learner.policy.networks, learner.settings.action_gain
     actor, critics, slow_actor, slow_critics = (Reference(networks[name]) for name in ("actor", "critics") * 2)
     actor_optimiser = actor.optimiser(settings, settings.actor_learning_rate)
     critic_optimiser = critics.optimiser(settings, settings.learning_rate)
     deviation = learner.scheduled(settings.target_noise, settings.final_target_noise)
     for update in range(6):
         now, actions, rewards, discounts, then, random = next_batch(learner)
-        estimates = critics(now, actions)[..., 0]
-        temperature = on_cpu(learner.arrays()["temperature.value"]).exp() if recipe == "tuned" else None
+        estimates = critics(now, gain * actions)[..., 0]
         learner.update()
         tolerance = on_cpu(learner.replay.regrets.tolerance) if learner.replay.regrets else 0
         with torch.no_grad():
             noise = on_cpu(random.standard_normal(actions.shape, np.float32)) * deviation
-            next_actions = (slow_actor if recipe == "paper" else actor)(then)[0, :, :2].tanh() + noise.clamp(-0.5, 0.5)
-            values = slow_critics(then, next_actions.clamp(-1, 1))[..., 0]
+            next_actions = (slow_actor if recipe == "paper" else actor)(then)[0].tanh() + noise.clamp(-0.5, 0.5)
+            values = slow_critics(then, gain * next_actions.clamp(-1, 1))[..., 0]
             high, low = rewards + discounts * values.mean(0), rewards + discounts * values.min(0).values
             wanted = choose(algorithm, high, low, estimates.mean(0), update, settings, random)
         critics.descend(critic_optimiser, ((estimates - wanted) ** 2).mean(1).sum(), settings)
         if algorithm == "ddpg" or update % 2:
-            outputs, *spreads = actor(now)[0].split(2, 1)
-            chosen, penalty = outputs.tanh(), 0
-            if recipe == "tuned":
-                normal = torch.distributions.Normal(outputs, (3.5 * spreads[0].tanh() - 1.5).exp())
-                drawn = outputs + normal.scale * on_cpu(random.standard_normal(actions.shape, np.float32))
-                chosen, squash = drawn.tanh(), torch.distributions.TanhTransform()
-                densities = normal.log_prob(drawn) - squash.log_abs_det_jacobian(drawn, chosen)
-                penalty = temperature.item() * densities.sum(1).mean()
-            judged = critics(now, chosen)
+            outputs = actor(now)[0]
+            chosen = outputs.tanh()
+            if settings.wary_actor:
+                noise = on_cpu(random.standard_normal(actions.shape, np.float32)) * deviation
+                chosen = chosen + ((chosen + noise.clamp(-0.5, 0.5)).clamp(-1, 1) - chosen).detach()
+            judged = critics(now, gain * chosen)
+            penalty = settings.saturation_penalty * (outputs.abs() - 1.5).relu().square().sum(1).mean()
             leads = (estimates.mean(0) - judged.mean(0)[:, 0] - tolerance).detach().relu()
             # Its slope is the lead times the distance to the stored action, however flat tanh has become.
             penalty += (
