@@ -15,6 +15,9 @@ import agentd
 from agentd_client import Event
 from benchmarks.peers import graphed_autograd, sb3_like
 from harness.envs.task import Task
+from harness.experiments.compare import local, planning, records
+from harness.experiments.compare.design import Design
+from harness.experiments.compare.job import Job
 from harness.running import loop
 from support import run
 
@@ -198,6 +201,18 @@ def test_updates_with_one_environment(race_for_time, create, learning):
 def test_updates_of_other_sizes(race_for_time, create, learning, given, other):
     contestants = {"GPU": learning(create(**given)), other.get("on", "eager"): learning(create(**given, **other))}
     race_for_time(contestants, "updates")
+
+
+@pytest.mark.parametrize("shared_device", ["cuda", None], ids=["one daemon", "separate processes"])
+def test_a_comparison(announce, rehearsing, tmp_path, shared_device):
+    if rehearsing:
+        pytest.skip("training Hopper compiles the same kernels")
+    flags = {"env": ["hopper"], "algo": ["adaaddpg"], "seeds": 4, "steps": 15_000, "episodes": 1, "eval_episodes": 0}
+    jobs = [Job(cell, seed, {}) for cell, seed in planning.plan(Design.model_validate(flags), "cuda", True).runs]
+    started = time.perf_counter()
+    for _, made in local.run(jobs, len(jobs), tmp_path, shared_device):
+        assert not records.Result.model_validate_json(made[records.RESULT]).error
+    announce("4 runs of 15,000 steps", f"{time.perf_counter() - started:.1f} s")
 
 
 def test_a_short_command(announce, rehearsing, tmp_path):
