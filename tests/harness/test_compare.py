@@ -144,7 +144,8 @@ def test_a_score_is_that_of_the_last_policy_on_fresh_episodes(study, tmp_path):
 @pytest.mark.parametrize(
     "device", [pytest.param("cpu", marks=pytest.mark.slow), pytest.param("cuda", marks=pytest.mark.gpu)]
 )
-def test_runs_that_share_a_daemon_equal_those_that_do_not(tmp_path, device):
+def test_runs_that_share_a_daemon_equal_those_that_do_not(tmp_path, monkeypatch, device):
+    monkeypatch.setenv("AGENTD_CA", "for-another-daemon.pem")
     flags = {"env": ["CartPole-v1"], "algo": ["adaadqn"], "seeds": 2, "steps": 1200, "episodes": 3, "eval_episodes": 0}
     comparison = planning.plan(design.Design.model_validate(flags), device, runs_here=True)
     jobs, children = [Job(cell, seed, {}) for cell, seed in comparison.runs], len(psutil.Process().children())

@@ -68,6 +68,9 @@ def _hosting(job: Job, folder: Path, server: str | None) -> Iterator[tuple[Host,
             yield host, None
         return
     name = f"run-{uuid.uuid4().hex}"
+    # These are for the user's own daemon.
+    for variable in ("AGENTD_TOKEN", "AGENTD_CA", "AGENTD_CERTIFICATE", "AGENTD_KEY"):
+        os.environ.pop(variable, None)
     with connect(server, timeout=_LONGEST_CALL, patience=_LONGEST_START) as host:
         try:
             yield host, name
