@@ -26,7 +26,7 @@ def reproduce_table1(
     algo: Annotated[str, typer.Option(metavar="A1,A2", help="Default: every tabular algorithm.")] = "",
     runs: Runs = 1_000,
     seed: RunSeed = 0,
-    baselines: Annotated[bool, typer.Option(help="Run the eight baselines after the paper's rows.")] = True,
+    baselines: Annotated[bool, typer.Option(help="Run the baselines after the paper's rows.")] = True,
     settings: Settings = None,
     env_arg: EnvArgs = None,
     out: Out = None,

@@ -57,7 +57,8 @@ def _adaaq(tau: float, *figures: float) -> TableRow:
     return _row(f"AdaAQ({tau})", "adaaq", {"tau": tau}, *figures)
 
 
-_BASELINES = ("averaged", "maxmin", "self-correcting", "softmax", "weighted-double", "redq", "ebql", "adaeq")
+_PAPERS_BASELINES = "averaged", "maxmin", "self-correcting", "softmax", "weighted-double", "redq", "ebql", "adaeq"
+_BASELINES = *_PAPERS_BASELINES, "order", "balanced", "steered"
 
 ROWS = [
     _row("Q-learning", "q", {"members": 2}, 3.35, 40.83, -0.855, -0.941),
