@@ -10,7 +10,7 @@ from support import refusal, run, run_json
 
 def test_the_whole_table_is_64_cells_and_then_the_baselines():
     jobs = table1.plan([], [], {}, {}, baselines=True)
-    assert [job.task in job.row.published for job in jobs] == [True] * 64 + [False] * 32
+    assert [job.task in job.row.published for job in jobs] == [True] * 64 + [False] * 44
     assert table1.total_steps(jobs[:64], 1000) == 17_760_000_000
 
 

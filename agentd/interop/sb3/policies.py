@@ -29,6 +29,7 @@ class ImportedSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     action_gain: ClassVar[float] = 1
+    actor: ClassVar[str] = "deterministic"
 
     gamma: float = Field(ge=0, le=1)
     activation: Activation

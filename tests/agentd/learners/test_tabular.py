@@ -92,7 +92,9 @@ def test_whole_runs_reduce_to_simpler_ones(algorithm, settings, simpler, its_set
 @pytest.mark.parametrize("algorithm", NAMES)
 def test_each_finds_the_shortest_way(algorithm):
     model = Gridworld(3, step_rewards=(-1, -1), goal_rewards=(5, 5)).model
-    reward = Simulation(algorithm, {}, model).run([15_000, 20_000], [(0, 1)]).reward[0]
+    # Once its balance moves, the worst action has a part in the values, which are then not the optimal ones.
+    settings = {"eta": 0} if algorithm == "balanced-q" else {}
+    reward = Simulation(algorithm, settings, model).run([15_000, 20_000], [(0, 1)]).reward[0]
     assert (reward[1] - reward[0]) / 5000 == pytest.approx((5 - 4) / 5, abs=0.05)
 
 
