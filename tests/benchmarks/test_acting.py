@@ -13,7 +13,7 @@ import torch
 from gymnasium import spaces
 
 import agentd
-from benchmarks.test_training import TorchConvolution
+from benchmarks.peers.sb3_like import TorchConvolution
 from harness.envs.task import Task
 
 pytestmark = [pytest.mark.usefixtures("one_core"), pytest.mark.filterwarnings("ignore")]

@@ -9,9 +9,9 @@ import sbx
 import stable_baselines3 as sb3
 import torch
 from stable_baselines3.common.noise import NormalActionNoise
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
 import agentd
+from benchmarks.peers.sb3_like import TorchConvolution
 from harness.envs.task import Task
 from harness.running import loop
 
@@ -123,15 +123,6 @@ def test_a_users_actor_and_critics(race, ours, width):
     theirs = peer(sb3.TD3, "MlpPolicy", gym.make("Hopper-v5"), action_noise=noise, policy_kwargs={"net_arch": layers})
     peers = {"Stable-Baselines3 TD3": theirs, "the compiled passes": ours("hopper", "adaaddpg", hidden=layers)}
     race(ours("hopper", "adaaddpg", network=plain_module(width)), peers, steps=100)
-
-
-class TorchConvolution(BaseFeaturesExtractor):
-    def __init__(self, space):
-        super().__init__(space, 16 * 8 * 8)
-        self.convolution = torch.nn.Conv2d(space.shape[-1], 16, 3)
-
-    def forward(self, observations):
-        return self.convolution(observations.permute(0, 3, 1, 2)).relu().flatten(1)
 
 
 class FlaxNetwork(sbx.dqn.policies.QNetwork):

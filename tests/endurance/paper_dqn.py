@@ -11,21 +11,12 @@ import numpy as np
 import stable_baselines3 as sb3
 import torch
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch.nn import functional
 
 import agentd
 import harness
+from benchmarks.peers.sb3_like import TorchConvolution
 from harness.envs.task import Task
-
-
-class Convolution(BaseFeaturesExtractor):
-    def __init__(self, space):
-        super().__init__(space, 16 * 8 * 8)
-        self.convolution = torch.nn.Conv2d(space.shape[-1], 16, 3)
-
-    def forward(self, observations):
-        return self.convolution(observations.permute(0, 3, 1, 2)).relu().flatten(1)
 
 
 def ours(name, steps, seed, store):
@@ -41,7 +32,7 @@ def theirs(name, steps, seed, store):
     network = {"net_arch": list(given["hidden"]), "optimizer_class": torch.optim.RMSprop}
     network["optimizer_kwargs"] = optimiser | {"centered": given["optimiser"] == "centred-rmsprop"}
     if len(env.observation_space.shape) == 3:
-        network["features_extractor_class"] = Convolution
+        network["features_extractor_class"] = TorchConvolution
     model = sb3.DQN(
         "MlpPolicy",
         env,

@@ -29,6 +29,17 @@ class Convolutions(BaseFeaturesExtractor):
         return self.layers(frames)
 
 
+class TorchConvolution(BaseFeaturesExtractor):
+    """MinAtar's, on 10x10 grids."""
+
+    def __init__(self, space):
+        super().__init__(space, 16 * 8 * 8)
+        self.convolution = nn.Conv2d(space.shape[-1], 16, 3)
+
+    def forward(self, observations):
+        return self.convolution(observations.permute(0, 3, 1, 2)).relu().flatten(1)
+
+
 def training(task, envs, settings, device):
     """TD3, or DQN on Atari. Returns a function that trains for a few steps, and says how many."""
     network, updates = {"net_arch": list(settings["hidden"])}, envs * settings["updates_per_step"]
