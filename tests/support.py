@@ -20,6 +20,7 @@ LINE = spaces.Box(-np.inf, np.inf, (1,), np.float32)
 TWO = spaces.Discrete(2)
 PUSH = spaces.Box(-1, 1, (1,), np.float32)
 SMALL = {"hidden": [16], "batch_size": 16, "learning_starts": 16, "replay_size": 2000, "updates_per_step": 1}
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 FAMILIES = [("adaadqn", TWO), ("adaaddpg", PUSH)]
 
 

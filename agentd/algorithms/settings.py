@@ -125,6 +125,8 @@ class DeepSettings(Settings):
     """The optimiser of every network."""
     learning_rate: float = Field(gt=0)
     """First learning rate of the Q networks."""
+    shared_rate: float = Field(0.0, ge=0, le=1e3)
+    """After a convolution, the factor on that rate for what all positions learn together."""
     final_rate_fraction: float = Field(gt=0, le=1)
     """Share of each learning rate that is left at `schedule_steps`."""
     square_decay: float = Field(0.999, gt=0, lt=1)

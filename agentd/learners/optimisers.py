@@ -8,6 +8,7 @@ from torch import Tensor
 from agentd.algorithms.settings import DeepSettings
 from agentd.kernels import Kernels
 from agentd.kernels.portable import Descent
+from agentd.learners.sharing import SharedStep, layers_after_grids
 from agentd.networks.weights import Weights
 from agentd.targets import Array
 
@@ -39,6 +40,12 @@ class Optimiser:
         most = settings.max_gradient_norm
         self._limit = kernels.bind("limit_norm", buffers[1], most) if most else None
         self._descend = kernels.bind("descend", *buffers, self._counter, rate_share, descent)
+        shared = descent._replace(rate=rate * settings.shared_rate, weight_decay=0.0)
+        self._shared_steps = {
+            layer: SharedStep(weights, self.gradient, layer, grid, kernels, (self._counter, rate_share, shared))
+            for layer, grid in layers_after_grids(weights).items()
+            if settings.shared_rate
+        }
 
     @cached_property
     def _slots(self) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
@@ -63,7 +70,11 @@ class Optimiser:
             self._limit()
         self._counter += 1
         self._descend()
+        for shared_step in self._shared_steps.values():
+            shared_step()
 
     def named(self, prefix: str) -> dict[str, Tensor]:
         moments = self._mean.named(f"{prefix}.mean") | self._square.named(f"{prefix}.square")
+        for layer, shared_step in self._shared_steps.items():
+            moments |= {f"{prefix}.shared.{layer}.{name}": array for name, array in shared_step.state.items()}
         return moments | {f"{prefix}.count": self._count}

@@ -10,9 +10,8 @@ import agentd
 from agentd import targets
 from agentd.common import plugins
 from agentd_client import InvalidInput
-from support import FAMILIES, LINE, PUSH, SMALL, TWO, feed, fingerprint, learn_two_step_task, saved_arrays
+from support import DEVICES, FAMILIES, LINE, PUSH, SMALL, TWO, feed, fingerprint, learn_two_step_task, saved_arrays
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 CAMERA = spaces.Dict(camera=spaces.Box(0, 255, (40, 40, 3), np.uint8), sign=LINE)
 
 

@@ -49,15 +49,15 @@ _PAPER_ACTOR_CRITIC = {
 }
 
 _TUNED = {"layer_norm": True, "norm_by_position": True, "normalise_observations": True, "reward_scale": 0}
-_TUNED_SMALL_DQN = {"hidden": (128, 128), "batch_size": 128, "replay_size": 200_000}
+_TUNED_SMALL_DQN = {"hidden": (128, 128), "batch_size": 128, "replay_size": 200_000, "weight_decay": 0.1}
 _TUNED_DQN = {
     "vector": {
         **_TUNED_SMALL_DQN, "n_step": 10, "target_period": 250, "learning_starts": 1_000,
-        "weight_decay": 0.1, "schedule_steps": 100_000,
+        "schedule_steps": 100_000,
     },
     "grid": {
         **_TUNED_SMALL_DQN, "learning_rate": 5e-4, "n_step": 5, "target_period": 100, "learning_starts": 5_000,
-        "schedule_steps": 1_000_000,
+        "shared_rate": 5, "schedule_steps": 1_000_000,
     },
     "image": {
         "hidden": (512,), "learning_rate": 2.5e-4, "batch_size": 64, "n_step": 3,
@@ -72,7 +72,7 @@ _TUNED_ACTOR_CRITIC = {
 }
 # A short run updates more often: (the updates to aim for, the fewest a step, the most a step).
 _TUNED_UPDATES = {
-    "vector": (25_000, 1 / 32, 1 / 4), "grid": (25_000, 1 / 32, 1 / 4), "image": (25_000, 1 / 16, 1 / 4),
+    "vector": (25_000, 1 / 32, 1 / 4), "grid": (25_000, 1 / 16, 1 / 4), "image": (25_000, 1 / 16, 1 / 4),
     "continuous": (50_000, 1 / 2, 1),
 }
 # fmt: on

@@ -14,7 +14,13 @@ from agentd_client.layout import Layout
 from agentd_client.records import AgentSpec
 
 # What an agent had if its file does not say.
-_UNSTATED = {"norm_by_position": False, "quiet_events": False, "stacked_frames": False, "precision": "mixed"}
+_UNSTATED = {
+    "norm_by_position": False,
+    "quiet_events": False,
+    "stacked_frames": False,
+    "precision": "mixed",
+    "shared_rate": 0,
+}
 _UNSTATED_FOR_CONTROLS = {"saturation_penalty": 0, "action_gain": 1}
 
 

@@ -14,9 +14,7 @@ from agentd.algorithms.table import ALGORITHMS
 from agentd.learners.tabular import steps
 from agentd.simulation import Simulation
 from harness.envs.tabular import Bandit
-from support import LINE, PUSH, SMALL, TWO, feed, fingerprint, saved_arrays
-
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+from support import DEVICES, LINE, PUSH, SMALL, TWO, feed, fingerprint, saved_arrays
 
 
 def target_of(algorithm, library, values, state, estimate=0.0):

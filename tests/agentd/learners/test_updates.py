@@ -29,7 +29,7 @@ class Reference:
     def __init__(self, weights):
         self.layers = weights.template.architecture.layers
         self.arrays = {name: array.cpu().clone().requires_grad_() for name, array in weights.parameters.items()}
-        self.members = weights.members
+        self.members, self.fits = weights.members, []
 
     def __call__(self, inputs, extra=None):
         return torch.stack([self._member(member, inputs, extra) for member in range(self.members)])
@@ -65,6 +65,21 @@ class Reference:
         if settings.max_gradient_norm:
             torch.nn.utils.clip_grad_norm_(self.arrays.values(), settings.max_gradient_norm)
         optimiser.step()
+
+    def share(self, settings):
+        """After `descend`. Layer 1 gets a further input for each filter: its sum over the grid, less the usual sum."""
+        weight, bias = self.arrays["1.weight"], self.arrays["1.bias"]
+        summed = weight.grad[0].unflatten(0, (-1, self.layers[0].outputs)).sum(0)
+        if not self.fits:
+            self.step = torch.zeros_like(summed)
+            rate = settings.learning_rate * settings.shared_rate
+            self.sharer = torch.optim.Adam([self.step], rate, eps=settings.optimiser_epsilon)
+        self.fits = [0.97 * fit for fit in self.fits] + [torch.cat([summed, bias.grad]) @ bias.grad[0]]
+        usual = sum(self.fits)[:-1] / sum(self.fits)[-1]
+        self.step.zero_().grad = summed - usual[:, None] * bias.grad
+        self.sharer.step()
+        weight.data += self.step.repeat(self.layers[0].positions, 1)
+        bias.data -= usual @ self.step
 
     def move_towards(self, other, share):
         for name, array in self.arrays.items():
@@ -191,6 +206,8 @@ def test_dqn_update(make_learner, algorithm, recipe, observations):
             wanted = choose(algorithm, high, low, estimate, update, settings, random)
         loss = functional.huber_loss if settings.loss == "huber" else functional.mse_loss
         online.descend(optimiser, loss(estimate, wanted), settings)
+        if settings.shared_rate:
+            online.share(settings)
         if update == 3:
             target.move_towards(online, 1)
         learner.update()
