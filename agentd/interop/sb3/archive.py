@@ -22,8 +22,16 @@ from agentd_client.errors import InvalidInput, LimitExceeded
 _JSON_BYTES = 64 * 2**20
 # What zipfile, json and torch raise on bytes that are not what they expect.
 _MALFORMED = (
-    *(zipfile.BadZipFile, zlib.error, struct.error, AttributeError, EOFError, LookupError, OverflowError),
-    *(RuntimeError, TypeError, ValueError),
+    zipfile.BadZipFile,
+    zlib.error,
+    struct.error,
+    AttributeError,
+    EOFError,
+    LookupError,
+    OverflowError,
+    RuntimeError,
+    TypeError,
+    ValueError,
 )
 
 
