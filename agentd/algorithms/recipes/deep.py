@@ -53,14 +53,14 @@ _TUNED_SMALL_DQN = {"hidden": (128, 128), "batch_size": 128, "replay_size": 200_
 _TUNED_DQN = {
     "vector": {
         **_TUNED_SMALL_DQN, "n_step": 10, "target_period": 250, "learning_starts": 1_000,
-        "schedule_steps": 100_000,
+        "final_epsilon": 0.002, "schedule_steps": 100_000,
     },
     "grid": {
         **_TUNED_SMALL_DQN, "learning_rate": 5e-4, "n_step": 5, "target_period": 100, "learning_starts": 5_000,
-        "shared_rate": 5, "schedule_steps": 1_000_000,
+        "shared_rate": 5, "final_epsilon": 0.0005, "schedule_steps": 1_000_000,
     },
     "image": {
-        "hidden": (512,), "learning_rate": 2.5e-4, "batch_size": 64, "n_step": 3,
+        "hidden": (512,), "learning_rate": 2.5e-4, "batch_size": 64, "n_step": 3, "final_epsilon": 0.002,
         "replay_size": 1_000_000, "learning_starts": 10_000, "target_period": 500, "schedule_steps": 10_000_000,
     },
 }
@@ -72,7 +72,7 @@ _TUNED_ACTOR_CRITIC = {
 }
 # A short run updates more often: (the updates to aim for, the fewest a step, the most a step).
 _TUNED_UPDATES = {
-    "vector": (25_000, 1 / 32, 1 / 4), "grid": (25_000, 1 / 16, 1 / 4), "image": (25_000, 1 / 16, 1 / 4),
+    "vector": (25_000, 1 / 32, 1 / 4), "grid": (50_000, 1 / 32, 1 / 4), "image": (25_000, 1 / 16, 1 / 4),
     "continuous": (50_000, 1 / 2, 1),
 }
 # fmt: on
@@ -86,7 +86,6 @@ def for_dqn(recipe: str, observations: Space, actions: Space, given: Mapping[str
     steps = given.get("schedule_steps", values["schedule_steps"])
     values |= {
         "final_rate_fraction": 0.05,
-        "final_epsilon": 0.002,
         "exploration_steps": max(1, steps // 10, min(steps // 3, 50_000)),
     }
     values |= {"updates_per_step": _updates_per_step(encoding.kind, steps)}
