@@ -8,7 +8,7 @@ from torch import Tensor
 from agentd.algorithms.settings import DeepSettings
 from agentd.kernels import Kernels
 from agentd.kernels.portable import Descent
-from agentd.learners.sharing import SharedStep, layers_after_grids
+from agentd.learners.sharing import SharedStep, layers_after_convolutions
 from agentd.networks.weights import Weights
 from agentd.targets import Array
 
@@ -43,7 +43,7 @@ class Optimiser:
         shared = descent._replace(rate=rate * settings.shared_rate, weight_decay=0.0)
         self._shared_steps = {
             layer: SharedStep(weights, self.gradient, layer, grid, kernels, (self._counter, rate_share, shared))
-            for layer, grid in layers_after_grids(weights).items()
+            for layer, grid in layers_after_convolutions(weights).items()
             if settings.shared_rate
         }
 

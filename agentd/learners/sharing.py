@@ -16,7 +16,7 @@ from agentd.targets import Array
 _NEWEST_WEIGHT, _TINY = 0.03, 1e-30
 
 
-def layers_after_grids(weights: Weights) -> dict[str, tuple[int, int]]:
+def layers_after_convolutions(weights: Weights) -> dict[str, tuple[int, int]]:
     """The name of each such dense layer, and the positions and filters that it reads."""
     found = {}
     for name, module in weights.template.prototype.named_modules():
