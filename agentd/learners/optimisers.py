@@ -18,6 +18,7 @@ _ADAM_MEAN_DECAY = 0.9
 class Optimiser:
     """All its state is with the weights, so a CUDA graph can repeat a step."""
 
+    @torch.inference_mode(False)  # as in `Weights.zeros`
     def __init__(
         self, weights: Weights, settings: DeepSettings, kernels: Kernels, rate: float, rate_share: Array
     ) -> None:
